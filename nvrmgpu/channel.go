@@ -112,7 +112,7 @@ func createChannel(call *entry.Call, g *channelGroup, as *AddressSpace, attr *Ch
 		Kind: "Channel", Label: a.Label, Needs: []*core.Object{&g.Object, &s.Object}, Timeout: a.Timeout,
 		Build: func(call *entry.Call) error {
 			err := c.queue.Open(call, c.group, s.space, queue.Spec{
-				Name: cmp.Or(a.Label, "a channel"), ID: c.ID(), Depth: a.QueueDepth,
+				Name: cmp.Or(a.Label, "a channel"), ID: c.Serial(), Depth: a.QueueDepth,
 				Limit: queue.MaxQueues, LimitText: "a group has at most " + strconv.Itoa(queue.MaxQueues) + " channels",
 				Freed: func(call *entry.Call) error { s.detach(call, c); return nil },
 			})

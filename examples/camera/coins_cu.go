@@ -43,8 +43,8 @@ func OpenCoins(gpu *compute.Context) (*Coins, error) {
 func OpenCoinsWith(gpu *compute.Context, attr *compute.ModuleAttr) (*Coins, error) {
 	const want uint32 = 0x79070b8b
 	if sum := crc32.ChecksumIEEE(imageOfCoins); sum != want {
-		return nil, fmt.Errorf("%w: %s is damaged or of another build: its CRC-32 is %08x, and must be %08x",
-			nvrmgpu.ErrBadParameter, "coins.fatbin", sum, want)
+		return nil, &nvrmgpu.Error{Kind: nvrmgpu.ErrBadParameter, Detail: fmt.Sprintf(
+			"%s is damaged or of another build: its CRC-32 is %08x, and must be %08x", "coins.fatbin", sum, want)}
 	}
 	module, err := gpu.OpenModule(imageOfCoins, attr)
 	if err != nil {

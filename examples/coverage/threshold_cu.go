@@ -38,8 +38,8 @@ func OpenThreshold(gpu *compute.Context) (*Threshold, error) {
 func OpenThresholdWith(gpu *compute.Context, attr *compute.ModuleAttr) (*Threshold, error) {
 	const want uint32 = 0xca753445
 	if sum := crc32.ChecksumIEEE(imageOfThreshold); sum != want {
-		return nil, fmt.Errorf("%w: %s is damaged or of another build: its CRC-32 is %08x, and must be %08x",
-			nvrmgpu.ErrBadParameter, "threshold.fatbin", sum, want)
+		return nil, &nvrmgpu.Error{Kind: nvrmgpu.ErrBadParameter, Detail: fmt.Sprintf(
+			"%s is damaged or of another build: its CRC-32 is %08x, and must be %08x", "threshold.fatbin", sum, want)}
 	}
 	module, err := gpu.OpenModule(imageOfThreshold, attr)
 	if err != nil {

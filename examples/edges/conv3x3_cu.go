@@ -38,8 +38,8 @@ func OpenConv3x3(gpu *compute.Context) (*Conv3x3, error) {
 func OpenConv3x3With(gpu *compute.Context, attr *compute.ModuleAttr) (*Conv3x3, error) {
 	const want uint32 = 0x32cd06c0
 	if sum := crc32.ChecksumIEEE(imageOfConv3x3); sum != want {
-		return nil, fmt.Errorf("%w: %s is damaged or of another build: its CRC-32 is %08x, and must be %08x",
-			nvrmgpu.ErrBadParameter, "conv3x3.fatbin", sum, want)
+		return nil, &nvrmgpu.Error{Kind: nvrmgpu.ErrBadParameter, Detail: fmt.Sprintf(
+			"%s is damaged or of another build: its CRC-32 is %08x, and must be %08x", "conv3x3.fatbin", sum, want)}
 	}
 	module, err := gpu.OpenModule(imageOfConv3x3, attr)
 	if err != nil {

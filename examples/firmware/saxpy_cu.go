@@ -38,8 +38,8 @@ func OpenSaxpy(gpu *compute.Context) (*Saxpy, error) {
 func OpenSaxpyWith(gpu *compute.Context, attr *compute.ModuleAttr) (*Saxpy, error) {
 	const want uint32 = 0x57c37aab
 	if sum := crc32.ChecksumIEEE(imageOfSaxpy); sum != want {
-		return nil, fmt.Errorf("%w: %s is damaged or of another build: its CRC-32 is %08x, and must be %08x",
-			nvrmgpu.ErrBadParameter, "saxpy.fatbin", sum, want)
+		return nil, &nvrmgpu.Error{Kind: nvrmgpu.ErrBadParameter, Detail: fmt.Sprintf(
+			"%s is damaged or of another build: its CRC-32 is %08x, and must be %08x", "saxpy.fatbin", sum, want)}
 	}
 	module, err := gpu.OpenModule(imageOfSaxpy, attr)
 	if err != nil {

@@ -38,8 +38,8 @@ func OpenNormalize(gpu *compute.Context) (*Normalize, error) {
 func OpenNormalizeWith(gpu *compute.Context, attr *compute.ModuleAttr) (*Normalize, error) {
 	const want uint32 = 0x5230e4d7
 	if sum := crc32.ChecksumIEEE(imageOfNormalize); sum != want {
-		return nil, fmt.Errorf("%w: %s is damaged or of another build: its CRC-32 is %08x, and must be %08x",
-			nvrmgpu.ErrBadParameter, "normalize.fatbin", sum, want)
+		return nil, &nvrmgpu.Error{Kind: nvrmgpu.ErrBadParameter, Detail: fmt.Sprintf(
+			"%s is damaged or of another build: its CRC-32 is %08x, and must be %08x", "normalize.fatbin", sum, want)}
 	}
 	module, err := gpu.OpenModule(imageOfNormalize, attr)
 	if err != nil {

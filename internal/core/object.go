@@ -54,8 +54,9 @@ func (o *Object) Base() *Object { return o }
 // Lib returns the library instance that the object belongs to.
 func (o *Object) Lib() *Lib { return o.lib }
 
-// ID identifies the object to observers.
-func (o *Object) ID() uint64 { return o.id }
+// Serial identifies the object to observers. It is not called ID, because the linker would
+// keep a copy for every type of object, in case one were used as a backend.Memory.
+func (o *Object) Serial() uint64 { return o.id }
 
 // Scope returns the limits of the calls on the object.
 func (o *Object) Scope() *entry.Scope { return &o.scope }
@@ -123,14 +124,11 @@ func (o *Object) Borrow(parent *Object, kind, label string) {
 }
 
 // Handle returns the handle for a new object, or else the error.
-func Handle[T any, P interface {
-	*T
-	Base() *Object
-}](object P, err error) (*handle.Ref[T], error) {
+func Handle[P interface{ Base() *Object }](object P, err error) (*handle.RefBy[P], error) {
 	if err != nil {
 		return nil, err
 	}
-	return handle.NewRef((*T)(object), &object.Base().lib.domain.Latch), nil
+	return handle.NewRef(object, &object.Base().lib.domain.Latch), nil
 }
 
 // Defaults returns the attributes that attr points to; nil means all zero.

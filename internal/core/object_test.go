@@ -27,7 +27,7 @@ func TestObserversHearOfObjectsAndCalls(t *testing.T) {
 		}
 		thing := new(core.Object)
 		ref := must(core.Handle(thing, thing.Create(r.Call(), spec)))
-		r.Is("true true true", ref.Object().Lib() == r.Lib, ref.Latch() == &r.Domain.Latch, thing.ID() > r.Device.ID())
+		r.Is("true true true", ref.Object().Lib() == r.Lib, ref.Latch() == &r.Domain.Latch, thing.Serial() > r.Device.Serial())
 		r.OK(thing.Close(r.Call()))
 		r.Is("[Libfalse Devicefalse Thingfalse Thingtrue]", strings.ReplaceAll(fmt.Sprint(heard), spec.Label, ""))
 
@@ -55,10 +55,10 @@ func TestObserversHearOfACloseBeforeItsRelease(t *testing.T) {
 		thing := newThing(r, &r.Device.Object, 0)
 		heard = nil
 		r.OK(thing.Close(r.Call()))
-		r.Is(fmt.Sprintf("[%d %[1]d true]", thing.ID()), heard)
+		r.Is(fmt.Sprintf("[%d %[1]d true]", thing.Serial()), heard)
 		heard = nil
 		r.OK(r.Lib.CloseAll(r.Call()))
-		r.Is(fmt.Sprintf("[%d %d true %[1]d true] 0", r.Lib.ID(), r.Device.ID()), heard, r.Objects())
+		r.Is(fmt.Sprintf("[%d %d true %[1]d true] 0", r.Lib.Serial(), r.Device.Serial()), heard, r.Objects())
 	})
 }
 

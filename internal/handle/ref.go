@@ -17,25 +17,28 @@ import "github.com/nvrm-go/nvrm/internal/fatal"
 
 // Ref is the underlying type of every public handle. A type defined as a Ref
 // has none of its methods, so only our packages can look inside.
-type Ref[T any] struct {
-	object *T
+type Ref[T any] = RefBy[*T]
+
+// RefBy takes the pointer's type, because all pointers share one compiled copy of generic code.
+type RefBy[P any] struct {
+	object P
 	// The latch is kept outside the object so that the right domain is locked
 	// down even when the object is corrupt.
 	latch *fatal.Latch
 }
 
 // NewRef returns a handle to object.
-func NewRef[T any](object *T, latch *fatal.Latch) *Ref[T] {
-	return &Ref[T]{object: object, latch: latch}
+func NewRef[P any](object P, latch *fatal.Latch) *RefBy[P] {
+	return &RefBy[P]{object: object, latch: latch}
 }
 
 // Object returns the object, or nil for a nil or zero-valued handle.
-func (r *Ref[T]) Object() *T {
+func (r *RefBy[P]) Object() (none P) {
 	if r == nil {
-		return nil
+		return none
 	}
 	return r.object
 }
 
 // Latch returns the latch of the object's domain.
-func (r *Ref[T]) Latch() *fatal.Latch { return r.latch }
+func (r *RefBy[P]) Latch() *fatal.Latch { return r.latch }

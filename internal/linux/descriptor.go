@@ -98,7 +98,7 @@ func (g *Gate) SyncFileStatus(fd int, info *ioctl.SyncFileInfo) (int32, error) {
 	var borrowed File
 	borrowed.Own(fd)
 	*info = ioctl.SyncFileInfo{}
-	err := g.Ioctl(&borrowed, ioctl.GetSyncFileInfo, ioctl.PointerTo(info))
+	err := g.IoctlInPlace(&borrowed, ioctl.GetSyncFileInfo, ioctl.PointerTo(info))
 	return info.Status, err
 }
 

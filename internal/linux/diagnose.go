@@ -45,7 +45,7 @@ func Diagnose(system sys.System, drivers ...Driver) []Check {
 	case err != nil:
 		return []Check{{Name: "GPU", Err: err}}
 	case len(unclaimed) > 0:
-		return []Check{{Name: "GPU", Err: unclaimed[0].(unusableGPU).why}}
+		return []Check{{Name: "GPU", Err: unclaimed[0].(*unusableGPU).why}}
 	}
 	return []Check{{Name: "GPU", Err: notFound(drivers)}}
 }

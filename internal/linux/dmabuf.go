@@ -65,7 +65,7 @@ func (b *DMABuf) sync(flags int) error {
 	if !b.ReadOnly {
 		flags |= ioctl.DMA_BUF_SYNC_WRITE
 	}
-	return b.Gate.Ioctl(&b.File, ioctl.SyncDMABuf, ioctl.PointerTo(&syncArguments[flags]))
+	return b.Gate.IoctlInPlace(&b.File, ioctl.SyncDMABuf, ioctl.PointerTo(&syncArguments[flags]))
 }
 
 func (b *DMABuf) beginAccess() error { return b.sync(0) }

@@ -3,6 +3,7 @@ package linux
 import (
 	"errors"
 	"runtime"
+	"slices"
 	"syscall"
 	"time"
 
@@ -123,14 +124,27 @@ func IsErrno(err error, errnos ...syscall.Errno) bool {
 	return false
 }
 
-// Ioctl makes an ioctl that may fail in a correct program.
-func (g *Gate) Ioctl(f *File, request ioctl.Request, arg ioctl.Pointer) error {
-	return g.Failed(g.TryIoctl(f, request, arg), request.Name)
+// Ioctl makes an ioctl that may fail in a correct program. args is [BytesOf] its argument.
+func (g *Gate) Ioctl(f *File, request ioctl.Request, args []byte) error {
+	return g.Failed(g.TryIoctl(f, request, args), request.Name)
 }
 
-// TryIoctl makes an ioctl. The compiler puts what arg points to on the heap, so a
-// caller that must not allocate passes memory that it keeps.
-func (g *Gate) TryIoctl(f *File, request ioctl.Request, arg ioctl.Pointer) error {
+// TryIoctl gives the kernel a copy of args, and copies the answer back. So the caller's
+// struct stays on its stack, and the program needs no description of each such type for the heap.
+func (g *Gate) TryIoctl(f *File, request ioctl.Request, args []byte) error {
+	own := slices.Clone(args)
+	err := g.TryIoctlInPlace(f, request, ioctl.PointerTo(&own[0]))
+	copy(args, own)
+	return err
+}
+
+// IoctlInPlace is Ioctl for a caller that must not allocate, and so passes memory that it keeps.
+func (g *Gate) IoctlInPlace(f *File, request ioctl.Request, arg ioctl.Pointer) error {
+	return g.Failed(g.TryIoctlInPlace(f, request, arg), request.Name)
+}
+
+// TryIoctlInPlace is to IoctlInPlace as TryIoctl is to Ioctl.
+func (g *Gate) TryIoctlInPlace(f *File, request ioctl.Request, arg ioctl.Pointer) error {
 	err := g.TryIoctlValue(f, request, arg.Address())
 	runtime.KeepAlive(arg)
 	return err

@@ -64,20 +64,20 @@ func notFound(drivers []Driver) error {
 }
 
 // Unusable returns a GPU that is listed, and whose Open says why it cannot be used.
-func Unusable(name string, why error) GPU { return unusableGPU{name, why} }
+func Unusable(name string, why error) GPU { return &unusableGPU{name, why} }
 
 type unusableGPU struct {
 	name string
 	why  error
 }
 
-func (g unusableGPU) Name() string { return g.name }
+func (g *unusableGPU) Name() string { return g.name }
 
-func (g unusableGPU) Probe(*Gate) (backend.DeviceState, error) {
+func (g *unusableGPU) Probe(*Gate) (backend.DeviceState, error) {
 	if errors.Is(g.why, errs.AccessDenied) {
 		return backend.InsufficientPrivileges, nil
 	}
 	return backend.Unknown, nil
 }
 
-func (g unusableGPU) Open(backend.Caller, *Gate) (backend.Device, error) { return nil, g.why }
+func (g *unusableGPU) Open(backend.Caller, *Gate) (backend.Device, error) { return nil, g.why }

@@ -8,10 +8,10 @@ package lists
 // Remove takes every x out of list, in place, and returns the shorter list.
 //
 //go:noinline
-func Remove[P comparable](list []P, x P) []P {
+func Remove[P any](list []P, x P) []P {
 	kept := list[:0]
 	for _, other := range list {
-		if other != x {
+		if any(other) != any(x) { // The constraint comparable would give each pointer its own copy.
 			kept = append(kept, other)
 		}
 	}

@@ -3,6 +3,7 @@ package queue
 import (
 	"time"
 
+	"github.com/nvrm-go/nvrm/build/tags"
 	"github.com/nvrm-go/nvrm/internal/core"
 	"github.com/nvrm-go/nvrm/internal/entry"
 	"github.com/nvrm-go/nvrm/internal/errs"
@@ -81,7 +82,7 @@ func (g *Group) stopCollector(call *entry.Call) {
 func (g *Group) freeHeldBack(call *entry.Call, owner *core.Object, release func(*entry.Call) error) error {
 	h := &g.heldBack
 	err := g.awaitOrAbandonHostFunctions(call)
-	if len(g.stragglers(call)) > 0 {
+	if !tags.Safety && len(g.stragglers(call)) > 0 {
 		// A function that is just returning should not leave the release for later.
 		time.Sleep(time.Millisecond)
 	}

@@ -115,7 +115,7 @@ func (g *Group) Open(call *entry.Call, owner *core.Object, d *core.Device, spec 
 		return errs.First(err, g.statusMemory.Free(call))
 	}
 	g.device, g.scope, g.control = d, *owner.Scope(), entry.NewSemaphore()
-	g.resets.Group, owner.Resets = owner.ID(), &g.resets
+	g.resets.Group, owner.Resets = owner.Serial(), &g.resets
 	g.statuses = memory.View[backend.Status](g.statusMemory.Bytes[g.statusesStart:])
 	g.queues.Store(new([]*Queue))
 	g.heldBack.nudge = make(chan struct{}, 1)

@@ -96,7 +96,7 @@ func (h *heldBack) file(call *entry.Call, m heldMemory) {
 		p := m.points[0]
 		s := shelfOf(&h.byEpoch, p.epoch, p)
 		s.earliest.number, s.memory = min(s.earliest.number, p.number), append(s.memory, m)
-	default:
+	case !tags.Safety:
 		p := m.hostFunctions[0]
 		s := shelfOf(&h.byHost, p.runner, p)
 		s.earliest.number, s.memory = min(s.earliest.number, p.number), append(s.memory, m)
@@ -125,10 +125,12 @@ func (h *heldBack) anyReady(call *entry.Call) bool {
 			delete(h.byEpoch, e)
 		}
 	}
-	for runner, s := range h.byHost {
-		if !tags.Safety && s.earliest.over(call) {
-			due = append(due, s.memory...)
-			delete(h.byHost, runner)
+	if !tags.Safety {
+		for runner, s := range h.byHost {
+			if s.earliest.over(call) {
+				due = append(due, s.memory...)
+				delete(h.byHost, runner)
+			}
 		}
 	}
 	for _, m := range due {

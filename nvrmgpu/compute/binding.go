@@ -8,6 +8,7 @@ import (
 
 	"github.com/nvrm-go/nvrm/internal/core"
 	"github.com/nvrm-go/nvrm/internal/cubin"
+	"github.com/nvrm-go/nvrm/internal/digits"
 	"github.com/nvrm-go/nvrm/internal/errs"
 	"github.com/nvrm-go/nvrm/internal/handle"
 	"github.com/nvrm-go/nvrm/internal/memory"
@@ -61,15 +62,15 @@ func newBinding(f *cubin.Function, args reflect.Type) (*binding, error) {
 // parseTag returns -1 for a number that is missing or bad.
 func parseTag(tag reflect.StructTag) (offset, size int, constant bool) {
 	offset, size = -1, -1
-	for item := range strings.SplitSeq(tag.Get("cuda"), ",") {
+	for _, item := range strings.Split(tag.Get("cuda"), ",") {
 		key, value, _ := strings.Cut(item, "=")
-		switch n, err := strconv.Atoi(value); {
+		switch n, ok := digits.Parse(value, 10, 31); {
 		case key == "const":
 			constant = true
-		case key == "offset" && err == nil:
-			offset = n
-		case key == "size" && err == nil:
-			size = n
+		case key == "offset" && ok:
+			offset = int(n)
+		case key == "size" && ok:
+			size = int(n)
 		}
 	}
 	return offset, size, constant

@@ -54,6 +54,6 @@ func isPlain(t reflect.Type) bool {
 			plain = part.Kind() <= reflect.Complex128
 		}
 	}
-	plainTypes.Store(t, plain)
+	plainTypes.LoadOrStore(t, plain) // Store would add to the size of firmware.
 	return plain
 }

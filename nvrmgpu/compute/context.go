@@ -151,7 +151,7 @@ func (c *gpuContext) build(call *entry.Call, attr *ContextAttr) (err error) {
 	if err := c.group.Open(call, &c.Object, c.device, spec); err != nil {
 		return errs.First(err, c.space.Free(call))
 	}
-	if err := c.own.open(call, c, queue.Spec{Name: "the context's own stream", ID: c.ID(), Ownerless: true}, 0); err != nil {
+	if err := c.own.open(call, c, queue.Spec{Name: "the context's own stream", ID: c.Serial(), Ownerless: true}, 0); err != nil {
 		return errs.First(err, c.group.Free(call, &c.Object, c.freeMemory))
 	}
 	return nil

@@ -77,7 +77,7 @@ func createStream(call *entry.Call, c *gpuContext, attr *StreamAttr) (*Stream, e
 		Kind: "Stream", Label: a.Label,
 		Build: func(call *entry.Call) error {
 			name := cmp.Or(a.Label, "stream "+strconv.Itoa(int(c.streamsMade.Add(1))))
-			return s.open(call, c, queue.Spec{Name: name, ID: s.ID(), Depth: a.QueueDepth, Batch: a.Batch}, a.StagingBytes)
+			return s.open(call, c, queue.Spec{Name: name, ID: s.Serial(), Depth: a.QueueDepth, Batch: a.Batch}, a.StagingBytes)
 		},
 		Release: func(call *entry.Call) error { return s.queue.Close(call, queue.KeepWork) },
 	}))

@@ -52,8 +52,8 @@ func OpenVision(gpu *compute.Context) (*Vision, error) {
 func OpenVisionWith(gpu *compute.Context, attr *compute.ModuleAttr) (*Vision, error) {
 	const want uint32 = 0xb2910962
 	if sum := crc32.ChecksumIEEE(imageOfVision); sum != want {
-		return nil, fmt.Errorf("%w: %s is damaged or of another build: its CRC-32 is %08x, and must be %08x",
-			nvrmgpu.ErrBadParameter, "vision.fatbin", sum, want)
+		return nil, &nvrmgpu.Error{Kind: nvrmgpu.ErrBadParameter, Detail: fmt.Sprintf(
+			"%s is damaged or of another build: its CRC-32 is %08x, and must be %08x", "vision.fatbin", sum, want)}
 	}
 	module, err := gpu.OpenModule(imageOfVision, attr)
 	if err != nil {

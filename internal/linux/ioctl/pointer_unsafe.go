@@ -6,8 +6,9 @@ import "unsafe"
 // collector sees it, so its target lives as long as the struct does.
 type Pointer struct{ target unsafe.Pointer }
 
-// PointerTo returns the address of target.
-func PointerTo[T any](target *T) Pointer { return Pointer{unsafe.Pointer(target)} }
+// PointerTo returns the address of target, which it makes the compiler put on the
+// heap, where nothing moves.
+func PointerTo[T any](target *T) Pointer { return escape(unsafe.Pointer(target)) }
 
 // sink is never set. Escape analysis cannot know that.
 var sink struct {
@@ -15,12 +16,13 @@ var sink struct {
 	target unsafe.Pointer
 }
 
-// Address returns the pointer as an ioctl argument. It makes the compiler put
-// the target, and all that the target points to, on the heap, where nothing
-// moves. The caller keeps p alive until the ioctl returns.
-func (p Pointer) Address() uintptr {
+func escape(target unsafe.Pointer) Pointer {
 	if sink.open {
-		sink.target = p.target
+		sink.target = target
 	}
-	return uintptr(p.target)
+	return Pointer{target}
 }
+
+// Address returns the pointer as an ioctl argument. The caller keeps p alive until
+// the ioctl returns.
+func (p Pointer) Address() uintptr { return uintptr(p.target) }

@@ -25,7 +25,7 @@ const (
 // device is an open GPU. Between start and Close, only scratch changes.
 type device struct {
 	gate   *linux.Gate
-	node   gpuNode
+	node   *gpuNode
 	ledger *ledger
 	kept   *linux.KeptAccess
 	health *linux.Health
@@ -41,7 +41,7 @@ type device struct {
 }
 
 // call makes an ioctl that may fail in a correct program.
-func (d *device) call(f *linux.File, request ioctl.Request, args ioctl.Pointer) error {
+func (d *device) call(f *linux.File, request ioctl.Request, args []byte) error {
 	return d.gate.Ioctl(f, request, args)
 }
 
@@ -75,7 +75,7 @@ func (d *device) start(caller backend.Caller) error {
 // checked for sense first.
 func (d *device) describe() error {
 	var live abi.NumVSMsArgs
-	if err := d.call(&d.control, abi.NumVSMs, ioctl.PointerTo(&live)); err != nil {
+	if err := d.call(&d.control, abi.NumVSMs, linux.BytesOf(&live)); err != nil {
 		return err
 	}
 	traits := &d.traits
@@ -143,18 +143,18 @@ func (d *device) Info() backend.DeviceInfo { return d.info }
 
 func (d *device) Manage() backend.Manager { return d.manager }
 
-func (d *device) Sharing() (backend.Sharing, error) { return sharing{d}, nil }
+func (d *device) Sharing() (backend.Sharing, error) { return &sharing{d}, nil }
 
 func (d *device) Fences() (backend.Fences, error) {
 	if err := d.needSyncpoints(); err != nil {
 		return nil, err
 	}
-	return fences{}, nil
+	return &fences{}, nil
 }
 
 func (d *device) AvailableMemory(backend.Caller) (free, total int64, err error) {
 	args := abi.QueryHeapArgs{HeapMask: abi.HEAP_IOVMM}
-	if err := d.call(&d.nvmap, d.release.QueryHeapParams, ioctl.PointerTo(&args)); err != nil {
+	if err := d.call(&d.nvmap, d.release.QueryHeapParams, linux.BytesOf(&args)); err != nil {
 		return 0, 0, err
 	}
 	if args.Total > math.MaxInt64 || args.Free > args.Total {
@@ -168,7 +168,7 @@ func (d *device) FlushL2(caller backend.Caller) error {
 	s := d.scratch.get(caller)
 	defer d.scratch.put(caller, s)
 	s.flush = abi.FlushL2Args{L2Flush: flush | invalidate}
-	return d.call(&d.control, abi.FlushL2, ioctl.PointerTo(&s.flush))
+	return d.gate.IoctlInPlace(&d.control, abi.FlushL2, ioctl.PointerTo(&s.flush))
 }
 
 func (d *device) Close(backend.Caller) error {

@@ -22,7 +22,7 @@ func (m *manager) SetThermalLimit(_ backend.Caller, millidegrees int64) error {
 	}
 	if m.device.supports(abi.FLAGS_SUPPORT_SET_THERM_ALERT_LIMIT) {
 		args := abi.TemperatureArgs{Temperature: int32(millidegrees * temperatureUnit / 1000)}
-		return m.control(abi.SetThermAlertLimit, ioctl.PointerTo(&args))
+		return m.control(abi.SetThermAlertLimit, linux.BytesOf(&args))
 	}
 	sensors, err := m.sensors(backend.Temperature)
 	if err != nil {
@@ -76,13 +76,13 @@ func (s *eventSource) Next(caller backend.Caller, timeout time.Duration) (backen
 // the queue is read until it is empty, which must not block.
 func (s *eventSource) subscribe(mask uint32) error {
 	args := abi.GetEventFDArgs{Flags: mask}
-	if err := s.manager.control(abi.GetEventFD, ioctl.PointerTo(&args)); err != nil {
+	if err := s.manager.control(abi.GetEventFD, linux.BytesOf(&args)); err != nil {
 		return err
 	}
 	if err := s.queue.Adopt(args.EventFD, abi.GetEventFD); err != nil {
 		return err
 	}
-	return s.manager.device.call(&s.queue, ioctl.SetNonBlocking, ioctl.PointerTo(&ioctl.Int{Value: 1}))
+	return s.manager.device.call(&s.queue, ioctl.SetNonBlocking, linux.BytesOf(&ioctl.Int{Value: 1}))
 }
 
 func (s *eventSource) drain(caller backend.Caller) error {

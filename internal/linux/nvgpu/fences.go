@@ -14,7 +14,7 @@ import (
 // the sync_files, and leaves it to the ledger to know which work has failed.
 type fences struct{}
 
-func (fences) Export(caller backend.Caller, ch backend.Channel, number uint64) (int, error) {
+func (*fences) Export(caller backend.Caller, ch backend.Channel, number uint64) (int, error) {
 	c := ch.(*channel)
 	d, r := c.device, c.run.Load()
 	if r == nil {
@@ -35,7 +35,7 @@ func (fences) Export(caller backend.Caller, ch backend.Channel, number uint64) (
 	return fence.Disown(), d.gate.Failed(err, d.release.CreateFence.Name)
 }
 
-func (fences) Import(
+func (*fences) Import(
 	caller backend.Caller, ch backend.Channel, fd int, sequence uint64, into []backend.Threshold,
 ) (int, error) {
 	c := ch.(*channel)
@@ -94,7 +94,7 @@ func (d *device) extractPoints(s *scratch, fd, limit int) ([]abi.FencePoint, err
 		return nil, err
 	}
 	s.extract = abi.FenceExtractArgs{FenceFD: int32(fd), NumFences: maxFencePoints, FencesPtr: ioctl.PointerTo(&s.points)}
-	if err := d.call(&d.fenceNode, d.release.ExtractFence, ioctl.PointerTo(&s.extract)); err != nil {
+	if err := d.gate.IoctlInPlace(&d.fenceNode, d.release.ExtractFence, ioctl.PointerTo(&s.extract)); err != nil {
 		return nil, err
 	}
 	count := int(s.extract.NumFences)
@@ -104,7 +104,7 @@ func (d *device) extractPoints(s *scratch, fd, limit int) ([]abi.FencePoint, err
 	return s.points[:count], nil
 }
 
-func (fences) Cancel(caller backend.Caller, ch backend.Channel, sequence uint64) error {
+func (*fences) Cancel(caller backend.Caller, ch backend.Channel, sequence uint64) error {
 	c := ch.(*channel)
 	r := c.run.Load()
 	if r == nil {
@@ -113,7 +113,7 @@ func (fences) Cancel(caller backend.Caller, ch backend.Channel, sequence uint64)
 	return errs.First(r.relay.Cancel(caller, sequence), c.device.ledger.cancel(caller, r, sequence))
 }
 
-func (fences) Check(caller backend.Caller, grp backend.Group) error {
+func (*fences) Check(caller backend.Caller, grp backend.Group) error {
 	g := grp.(*group)
 	if err := g.device.gate.Err(); err != nil {
 		return err

@@ -6,7 +6,6 @@ import (
 
 	"github.com/nvrm-go/nvrm/internal/errs"
 	"github.com/nvrm-go/nvrm/internal/linux"
-	"github.com/nvrm-go/nvrm/internal/linux/ioctl"
 	"github.com/nvrm-go/nvrm/internal/linux/nvgpu/abi"
 )
 
@@ -14,7 +13,7 @@ import (
 // then reads them.
 func identify(gate *linux.Gate, control *linux.File) (*abi.Release, abi.Characteristics, error) {
 	var args abi.GetCharacteristicsArgs // With a size of 0 it only asks for the size.
-	if err := gate.Ioctl(control, abi.GetCharacteristics, ioctl.PointerTo(&args)); err != nil {
+	if err := gate.Ioctl(control, abi.GetCharacteristics, linux.BytesOf(&args)); err != nil {
 		return nil, abi.Characteristics{}, err
 	}
 	release, err := releaseWithSize(args.GPUCharacteristicsBufSize)
@@ -23,7 +22,7 @@ func identify(gate *linux.Gate, control *linux.File) (*abi.Release, abi.Characte
 	}
 	room, convert := release.NewCharacteristics()
 	args.GPUCharacteristicsBufAddr = room
-	if err := gate.Ioctl(control, abi.GetCharacteristics, ioctl.PointerTo(&args)); err != nil {
+	if err := gate.Ioctl(control, abi.GetCharacteristics, linux.BytesOf(&args)); err != nil {
 		return nil, abi.Characteristics{}, err
 	}
 	traits := convert()

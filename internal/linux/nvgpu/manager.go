@@ -23,18 +23,18 @@ type manager struct {
 
 func (m *manager) Time(backend.Caller) (uint64, error) {
 	var args abi.GPUTimeArgs
-	err := m.control(abi.GetGPUTime, ioctl.PointerTo(&args))
+	err := m.control(abi.GetGPUTime, linux.BytesOf(&args))
 	return args.GPUTimestamp, err
 }
 
 // control makes an ioctl on the control node.
-func (m *manager) control(request ioctl.Request, args ioctl.Pointer) error {
+func (m *manager) control(request ioctl.Request, args []byte) error {
 	return m.device.gate.Ioctl(&m.device.control, request, args)
 }
 
 // query makes an ioctl that the device offers. EINVAL then means that there is
 // no such value.
-func (m *manager) query(request ioctl.Request, args ioctl.Pointer) (ok bool, err error) {
+func (m *manager) query(request ioctl.Request, args []byte) (ok bool, err error) {
 	err = m.control(request, args)
 	if linux.IsErrno(err, syscall.EINVAL) {
 		return false, nil

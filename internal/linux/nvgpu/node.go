@@ -24,9 +24,9 @@ type gpuNode struct {
 	pci     string // a discrete GPU's bus address
 }
 
-func (n gpuNode) Name() string { return "nvgpu:" + n.control }
+func (n *gpuNode) Name() string { return "nvgpu:" + n.control }
 
-func (n gpuNode) Probe(gate *linux.Gate) (backend.DeviceState, error) {
+func (n *gpuNode) Probe(gate *linux.Gate) (backend.DeviceState, error) {
 	err := gate.CanOpen(n.control, sys.ReadWrite)
 	if linux.IsAbsent(err) && n.power != "" {
 		err = gate.CanOpen(n.power, sys.WriteOnly)
@@ -37,7 +37,7 @@ func (n gpuNode) Probe(gate *linux.Gate) (backend.DeviceState, error) {
 	return linux.StateAfter(err)
 }
 
-func (n gpuNode) Open(caller backend.Caller, gate *linux.Gate) (backend.Device, error) {
+func (n *gpuNode) Open(caller backend.Caller, gate *linux.Gate) (backend.Device, error) {
 	d := &device{node: n, ledger: &n.driver.ledger, kept: &n.driver.kept, health: n.driver.known.Health(caller, n.control)}
 	d.gate = gate.ForGPU(d.isLost)
 	if err := d.start(caller); err != nil {
@@ -49,7 +49,7 @@ func (n gpuNode) Open(caller backend.Caller, gate *linux.Gate) (backend.Device, 
 
 // openControl opens the control node. Until the GPU has been powered on once,
 // only its power node exists.
-func (n gpuNode) openControl(gate *linux.Gate, control *linux.File) error {
+func (n *gpuNode) openControl(gate *linux.Gate, control *linux.File) error {
 	err := gate.Open(control, n.control, sys.ReadWrite)
 	if linux.IsAbsent(err) && n.power != "" {
 		if err := n.powerOn(gate); err != nil {
@@ -66,7 +66,7 @@ func (n gpuNode) openControl(gate *linux.Gate, control *linux.File) error {
 	return gate.AddRemedy(err, n.control, sys.ReadWrite, errs.DeviceNotFound)
 }
 
-func (n gpuNode) powerOn(gate *linux.Gate) error {
+func (n *gpuNode) powerOn(gate *linux.Gate) error {
 	var power linux.File
 	if err := gate.Open(&power, n.power, sys.WriteOnly); err != nil {
 		return gate.AddRemedy(err, n.power, sys.WriteOnly, errs.DeviceNotFound)

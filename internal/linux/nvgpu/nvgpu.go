@@ -38,7 +38,6 @@
 package nvgpu
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/nvrm-go/nvrm/internal/errs"
@@ -82,15 +81,15 @@ func (d *driver) Find(gate *linux.Gate) ([]linux.GPU, error) {
 }
 
 // findNodes lists the integrated GPUs and then the discrete ones, each by name.
-func (d *driver) findNodes(gate *linux.Gate) ([]gpuNode, error) {
+func (d *driver) findNodes(gate *linux.Gate) ([]*gpuNode, error) {
 	names, err := gate.List(gpuDirectory)
 	if err != nil {
 		return nil, err
 	}
-	var integrated, discrete []gpuNode
+	var integrated, discrete []*gpuNode
 	for _, name := range names {
 		directory := gpuDirectory + "/" + name
-		node := gpuNode{driver: d, control: directory + "/ctrl", power: directory + "/power"}
+		node := &gpuNode{driver: d, control: directory + "/ctrl", power: directory + "/power"}
 		if address, ok := strings.CutPrefix(name, "dgpu-"); ok {
 			node.pci = address
 			discrete = append(discrete, node)
@@ -98,7 +97,7 @@ func (d *driver) findNodes(gate *linux.Gate) ([]gpuNode, error) {
 			integrated = append(integrated, node)
 		}
 	}
-	if nodes := slices.Concat(integrated, discrete); len(nodes) > 0 {
+	if nodes := append(integrated, discrete...); len(nodes) > 0 {
 		return nodes, nil
 	}
 
@@ -106,5 +105,5 @@ func (d *driver) findNodes(gate *linux.Gate) ([]gpuNode, error) {
 	if _, exists, err := gate.Stat(legacyControl); !exists {
 		return nil, err
 	}
-	return []gpuNode{{driver: d, control: legacyControl}}, nil
+	return []*gpuNode{{driver: d, control: legacyControl}}, nil
 }

@@ -7,7 +7,6 @@ import (
 	"github.com/nvrm-go/nvrm/internal/backend"
 	"github.com/nvrm-go/nvrm/internal/errs"
 	"github.com/nvrm-go/nvrm/internal/linux"
-	"github.com/nvrm-go/nvrm/internal/linux/ioctl"
 	"github.com/nvrm-go/nvrm/internal/linux/nvgpu/abi"
 	"github.com/nvrm-go/nvrm/internal/linux/sys"
 )
@@ -19,7 +18,7 @@ import (
 // foreign dma-buf, which is one that another driver made, has no read-only twin.
 type sharing struct{ device *device }
 
-func (s sharing) Import(_ backend.Caller, fd int, readOnly bool) (backend.Memory, error) {
+func (s *sharing) Import(_ backend.Caller, fd int, readOnly bool) (backend.Memory, error) {
 	m := s.device.newMemory()
 	m.dmabuf.ReadOnly, m.imported = readOnly, true
 	if err := m.wrap(fd); err != nil {
@@ -35,7 +34,7 @@ func (m *memory) wrap(fd int) error {
 		return err
 	}
 	args := abi.HandleFDArgs{FD: int32(m.dmabuf.FD())}
-	if err := d.call(&d.nvmap, abi.FromFD, ioctl.PointerTo(&args)); err != nil {
+	if err := d.call(&d.nvmap, abi.FromFD, linux.BytesOf(&args)); err != nil {
 		return linux.BlameDescriptor(err, fd, "is not a dma-buf", syscall.EINVAL, syscall.EBADF)
 	}
 	m.handle = args.Handle
@@ -46,13 +45,13 @@ func (m *memory) wrap(fd int) error {
 	return err
 }
 
-func (sharing) Access(caller backend.Caller, mem backend.Memory, step backend.AccessStep) error {
+func (*sharing) Access(caller backend.Caller, mem backend.Memory, step backend.AccessStep) error {
 	return mem.(*memory).dmabuf.Access(caller, step)
 }
 
-func (s sharing) RenewAccess(caller backend.Caller) error { return s.device.kept.Renew(caller) }
+func (s *sharing) RenewAccess(caller backend.Caller) error { return s.device.kept.Renew(caller) }
 
-func (sharing) Export(_ backend.Caller, mem backend.Memory, readOnly bool) (int, error) {
+func (*sharing) Export(_ backend.Caller, mem backend.Memory, readOnly bool) (int, error) {
 	m := mem.(*memory)
 	switch {
 	case readOnly:
@@ -63,7 +62,7 @@ func (sharing) Export(_ backend.Caller, mem backend.Memory, readOnly bool) (int,
 	return m.device.gate.Dup(m.dmabuf.FD())
 }
 
-func (s sharing) CloseExport(_ backend.Caller, fd int) error { return s.device.gate.CloseFD(fd) }
+func (s *sharing) CloseExport(_ backend.Caller, fd int) error { return s.device.gate.CloseFD(fd) }
 
 func (m *memory) exportReadOnly() (int, error) {
 	d := m.device
@@ -87,7 +86,7 @@ func (m *memory) exportReadOnly() (int, error) {
 func (m *memory) newReadOnlyHandle() (uint32, error) {
 	d := m.device
 	args := abi.DupHandleArgs{Handle: m.handle, AccessFlags: abi.HANDLE_RO}
-	err := d.call(&d.nvmap, abi.DupHandle, ioctl.PointerTo(&args))
+	err := d.call(&d.nvmap, abi.DupHandle, linux.BytesOf(&args))
 	if m.imported && linux.IsErrno(err, syscall.EINVAL) {
 		return 0, errForeign()
 	}
@@ -108,7 +107,7 @@ func (d *device) refuseWritable(dmabuf *linux.File) error {
 	return errs.First(err, d.gate.Munmap(page), errForeign())
 }
 
-func (sharing) ReadOnlyID(caller backend.Caller, mem backend.Memory) (uint64, error) {
+func (*sharing) ReadOnlyID(caller backend.Caller, mem backend.Memory) (uint64, error) {
 	m := mem.(*memory)
 	m.mu.Lock(&caller.Held)
 	defer m.mu.Unlock(&caller.Held)

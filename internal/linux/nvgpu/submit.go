@@ -44,7 +44,7 @@ func (c *channel) setUpUserSubmit() error {
 		USERDDmabufFD:    int32(userd.dmabuf.FD()),
 		GPFIFODmabufFD:   int32(c.ring.dmabuf.FD()),
 	}
-	err = d.call(&c.file, d.release.SetupBind, ioctl.PointerTo(&args))
+	err = d.call(&c.file, d.release.SetupBind, linux.BytesOf(&args))
 	c.user.token = args.WorkSubmitToken
 	return err
 }
@@ -67,7 +67,7 @@ func (c *channel) setUpKernelSubmit() error {
 		// Release 39 gives a user syncpoint only to a deterministic channel.
 		Flags: abi.CHANNEL_SETUP_BIND_FLAGS_DETERMINISTIC,
 	}
-	return c.device.call(&c.file, c.device.release.SetupBind, ioctl.PointerTo(&args))
+	return c.device.call(&c.file, c.device.release.SetupBind, linux.BytesOf(&args))
 }
 
 func (c *channel) Ring(_ backend.Caller, put uint32) (backend.Submission, error) {
@@ -101,7 +101,7 @@ func (c *channel) submitToKernel(put uint32) (backend.Submission, error) {
 		// make each submit cost as much as there are mappings.
 		Flags: abi.SUBMIT_GPFIFO_FLAGS_SKIP_BUFFER_REFCOUNTING,
 	}
-	switch err := d.gate.TryIoctl(&c.file, abi.SubmitGPFIFO, ioctl.PointerTo(&k.args)); err {
+	switch err := d.gate.TryIoctlInPlace(&c.file, abi.SubmitGPFIFO, ioctl.PointerTo(&k.args)); err {
 	case nil:
 		k.put = put
 		return backend.Taken, nil

@@ -121,7 +121,7 @@ func (d *device) tryCreateFence(caller backend.Caller, fence *linux.File, point 
 		s.create = abi.CreateFenceArgs{ID: point.ID, Threshold: point.Threshold}
 		args, fd = ioctl.PointerTo(&s.create), &s.create.FenceFD
 	}
-	if err := d.gate.TryIoctl(&d.fenceNode, d.release.CreateFence, args); err != nil {
+	if err := d.gate.TryIoctlInPlace(&d.fenceNode, d.release.CreateFence, args); err != nil {
 		return err
 	}
 	return fence.Adopt(*fd, d.release.CreateFence)

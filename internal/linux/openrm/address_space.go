@@ -62,7 +62,7 @@ func (s *addressSpace) Map(caller backend.Caller, mem backend.Memory, spec backe
 		return 0, err
 	}
 	args.HDma = reserved
-	err = d.call(&d.control, abi.MapMemoryDMA, ioctl.PointerTo(&args), &args.Status, ioctl.Request{})
+	err = d.call(&d.control, abi.MapMemoryDMA, linux.BytesOf(&args), &args.Status, ioctl.Request{})
 	address := args.DmaOffset
 	if err == nil && (address == 0 || address%4096 != 0 || address > addressEnd-args.Length) {
 		err = linux.Nonsense("%s gave %d bytes at GPU address %#x, which is no page from 0x1000 to %#x",

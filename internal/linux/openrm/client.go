@@ -40,7 +40,7 @@ type client struct {
 }
 
 // call makes an ioctl that leaves its result in *status. about is its class or command, if it has one.
-func (c *client) call(f *linux.File, request ioctl.Request, args ioctl.Pointer, status *abi.Status, about ioctl.Request) error {
+func (c *client) call(f *linux.File, request ioctl.Request, args []byte, status *abi.Status, about ioctl.Request) error {
 	if c.abandoned.Load() {
 		return errs.WithDeviceLost(errs.New(errs.Resource, "the kernel driver refused to stop some work, so the device was disconnected"))
 	}
@@ -71,12 +71,12 @@ func (c *client) call(f *linux.File, request ioctl.Request, args ioctl.Pointer, 
 
 // release is call for an ioctl on the control node that frees something, and so cannot
 // fail in a correct program.
-func (c *client) release(request ioctl.Request, args ioctl.Pointer, status *abi.Status) error {
+func (c *client) release(request ioctl.Request, args []byte, status *abi.Status) error {
 	return c.released(request, c.tryRelease(request, args, status))
 }
 
 // tryRelease may return a bare errno or status, for released.
-func (c *client) tryRelease(request ioctl.Request, args ioctl.Pointer, status *abi.Status) error {
+func (c *client) tryRelease(request ioctl.Request, args []byte, status *abi.Status) error {
 	if c.abandoned.Load() || !c.control.IsOpen() {
 		return nil // Closing it has freed everything.
 	}
@@ -117,7 +117,7 @@ func (c *client) alloc(parent handle, class ioctl.Request, params []byte) (handl
 		if copy(room[:], params) > 0 {
 			args.PAllocParms = ioctl.PointerTo(room)
 		}
-		err := c.call(&c.control, abi.Alloc, ioctl.PointerTo(&args), &args.Status, class)
+		err := c.call(&c.control, abi.Alloc, linux.BytesOf(&args), &args.Status, class)
 		if err == nil {
 			copy(params, room[:])
 		}
@@ -140,7 +140,7 @@ func (c *client) commandInPlace(object handle, command ioctl.Request, params []b
 		HClient: c.root, HObject: object, Cmd: command.Number,
 		Params: ioctl.PointerTo(&params[0]), ParamsSize: uint32(len(params)),
 	}
-	return c.call(&c.control, abi.Control, ioctl.PointerTo(&args), &args.Status, command)
+	return c.call(&c.control, abi.Control, linux.BytesOf(&args), &args.Status, command)
 }
 
 // free frees the object in *h, if there is one, with its children and its mappings.
@@ -152,7 +152,7 @@ func (c *client) tryFree(h *handle) error {
 		return nil
 	}
 	*h = 0
-	return c.tryRelease(abi.Free, ioctl.PointerTo(&args), &args.Status)
+	return c.tryRelease(abi.Free, linux.BytesOf(&args), &args.Status)
 }
 
 // optional drops the kernel's refusal of something that we can do without.
@@ -181,7 +181,7 @@ func (c *client) isLost(failure error) bool {
 			Params: ioctl.PointerTo(&now), ParamsSize: uint32(len(linux.BytesOf(&now))),
 		}
 		// Only the loss matters here, and tryRelease notes that without coming back.
-		_ = c.tryRelease(abi.Control, ioctl.PointerTo(&args), &args.Status)
+		_ = c.tryRelease(abi.Control, linux.BytesOf(&args), &args.Status)
 	}
 	return c.health.Lost.Load()
 }
@@ -201,7 +201,7 @@ func (c *client) mapForCPU(w *window, node string, args abi.MapMemoryArgs) error
 		return err
 	}
 	args.HClient, args.FD = c.root, int32(fresh.FD())
-	err := c.call(&c.control, abi.MapMemory, ioctl.PointerTo(&args), &args.Status, ioctl.Request{})
+	err := c.call(&c.control, abi.MapMemory, linux.BytesOf(&args), &args.Status, ioctl.Request{})
 	if err == nil {
 		access := sys.ReadWrite
 		if args.Flags&abi.NVOS33_FLAGS_ACCESS_READ_ONLY != 0 {

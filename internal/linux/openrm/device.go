@@ -20,7 +20,7 @@ const maxUnits = 1024
 // device is an open GPU.
 type device struct {
 	client
-	card    card
+	card    *card
 	options Options
 
 	// These do not change between start and Close.
@@ -35,7 +35,7 @@ type device struct {
 	closeManager func() error
 }
 
-func (c card) newDevice(caller backend.Caller, gate *linux.Gate) *device {
+func (c *card) newDevice(caller backend.Caller, gate *linux.Gate) *device {
 	d := &device{card: c, options: c.driver.options}
 	d.health = c.driver.known.Health(caller, c.node)
 	d.gate = gate.ForGPU(d.isLost)
@@ -71,7 +71,7 @@ func (d *device) connect() error {
 		return err
 	}
 	root := abi.AllocArgs{HClass: abi.Client.Number} // The kernel picks a client's handle.
-	if err := d.call(&d.control, abi.Alloc, ioctl.PointerTo(&root), &root.Status, abi.Client); err != nil {
+	if err := d.call(&d.control, abi.Alloc, linux.BytesOf(&root), &root.Status, abi.Client); err != nil {
 		return err
 	}
 	d.root = root.HObjectNew
@@ -94,7 +94,7 @@ func (d *device) openNode(f *linux.File) error {
 	if err := d.gate.OpenNode(f, d.card.node, sys.ReadWrite); err != nil {
 		return err
 	}
-	return d.gate.Ioctl(f, abi.RegisterFD, ioctl.PointerTo(&abi.RegisterFDArgs{CtlFD: int32(d.control.FD())}))
+	return d.gate.Ioctl(f, abi.RegisterFD, linux.BytesOf(&abi.RegisterFDArgs{CtlFD: int32(d.control.FD())}))
 }
 
 // chooseClasses takes the newest class of each engine. The low byte of a class says which
@@ -237,7 +237,7 @@ func (d *device) Info() backend.DeviceInfo { return d.info }
 
 func (d *device) Manage() backend.Manager { return d.manager }
 
-func (d *device) Sharing() (backend.Sharing, error) { return sharing{d}, nil }
+func (d *device) Sharing() (backend.Sharing, error) { return &sharing{d}, nil }
 
 func (d *device) AvailableMemory(backend.Caller) (free, total int64, err error) {
 	if d.info.Integrated {

@@ -39,7 +39,7 @@ func (d *driver) Diagnose(gate *linux.Gate) []linux.Check {
 	abiCheck.Detail = "OpenRM " + version + ", of branch " + branch.Name
 	checks = append(checks, abiCheck)
 	for _, gpu := range gpus {
-		if c, usable := gpu.(card); usable {
+		if c, usable := gpu.(*card); usable {
 			checks = append(checks, gate.CheckOpens(c.node, sys.ReadWrite))
 		} else {
 			_, why := gpu.Open(backend.Caller{}, gate)

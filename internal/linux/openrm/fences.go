@@ -14,13 +14,13 @@ import (
 // fences waits for other drivers' sync_files. The GPU can read none, so the CPU relays each.
 type fences struct{}
 
-func (*device) Fences() (backend.Fences, error) { return fences{}, nil }
+func (*device) Fences() (backend.Fences, error) { return &fences{}, nil }
 
-func (fences) Export(backend.Caller, backend.Channel, uint64) (int, error) {
+func (*fences) Export(backend.Caller, backend.Channel, uint64) (int, error) {
 	return -1, errs.New(errs.NotSupported, "the OpenRM kernel driver makes no sync_files; wait for the work on the CPU")
 }
 
-func (fences) Import(caller backend.Caller, ch backend.Channel, fd int, sequence uint64, into []backend.Threshold) (int, error) {
+func (*fences) Import(caller backend.Caller, ch backend.Channel, fd int, sequence uint64, into []backend.Threshold) (int, error) {
 	c := ch.(*channel)
 	d, relay := c.device, c.relay.Load()
 	if relay == nil {
@@ -48,7 +48,7 @@ func (c *channel) judge(caller backend.Caller, sequence uint64, fd int) {
 	}
 }
 
-func (fences) Cancel(caller backend.Caller, ch backend.Channel, sequence uint64) (err error) {
+func (*fences) Cancel(caller backend.Caller, ch backend.Channel, sequence uint64) (err error) {
 	c := ch.(*channel)
 	if relay := c.relay.Load(); relay != nil {
 		err = relay.Cancel(caller, sequence)
@@ -57,7 +57,7 @@ func (fences) Cancel(caller backend.Caller, ch backend.Channel, sequence uint64)
 	return err
 }
 
-func (fences) Check(caller backend.Caller, grp backend.Group) error {
+func (*fences) Check(caller backend.Caller, grp backend.Group) error {
 	g := grp.(*group)
 	return errs.First(g.device.gate.Err(), g.suspects.update(caller, nil))
 }

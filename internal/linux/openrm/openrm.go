@@ -40,7 +40,6 @@ import (
 	"github.com/nvrm-go/nvrm/internal/backend"
 	"github.com/nvrm-go/nvrm/internal/errs"
 	"github.com/nvrm-go/nvrm/internal/linux"
-	"github.com/nvrm-go/nvrm/internal/linux/ioctl"
 	"github.com/nvrm-go/nvrm/internal/linux/openrm/abi"
 	"github.com/nvrm-go/nvrm/internal/linux/sys"
 )
@@ -136,13 +135,13 @@ func (s *search) run(hasDisplay bool) {
 	var found [maxCards]abi.Card
 	branch, _, err := openControl(s.gate, &control)
 	if err == nil {
-		err = s.gate.Ioctl(&control, abi.CardInfo, ioctl.PointerTo(&found))
+		err = s.gate.Ioctl(&control, abi.CardInfo, linux.BytesOf(&found))
 	}
 	if !s.ok(err, s.gate.Close(&control)) {
 		return
 	}
 	for _, listed := range found {
-		c := card{s.driver, branch, listed.GPUID, nodePrefix + strconv.FormatUint(uint64(listed.MinorNumber), 10)}
+		c := &card{s.driver, branch, listed.GPUID, nodePrefix + strconv.FormatUint(uint64(listed.MinorNumber), 10)}
 		if listed.Valid != 0 && s.failure == nil && s.hasNode(c) && (!hasDisplay || s.computes(c)) {
 			s.gpus = append(s.gpus, c)
 		}
@@ -150,7 +149,7 @@ func (s *search) run(hasDisplay bool) {
 }
 
 // hasNode is needed because a container is told of all the machine's cards, and gets the nodes of some.
-func (s *search) hasNode(c card) bool {
+func (s *search) hasNode(c *card) bool {
 	_, exists, err := s.gate.Stat(c.node)
 	if exists || err != nil {
 		return s.ok(nil, err)
@@ -159,7 +158,7 @@ func (s *search) hasNode(c card) bool {
 		"or in a container pass it in with --device", c.node, c.node[len(nodePrefix):]), nil)
 }
 
-func (s *search) computes(c card) bool {
+func (s *search) computes(c *card) bool {
 	// Find runs under no lock of the backend's, so any set of held locks will do.
 	d := c.newDevice(backend.Caller{}, s.gate)
 	return s.ok(d.connect(), d.Close(backend.Caller{})) && d.info.ComputeClass != 0
@@ -171,7 +170,7 @@ func openControl(gate *linux.Gate, control *linux.File) (_ *abi.Branch, version 
 		return nil, "", err
 	}
 	args := abi.VersionArgs{Cmd: abi.NV_RM_API_VERSION_CMD_QUERY}
-	if err := gate.Ioctl(control, abi.CheckVersion, ioctl.PointerTo(&args)); err != nil {
+	if err := gate.Ioctl(control, abi.CheckVersion, linux.BytesOf(&args)); err != nil {
 		return nil, "", err
 	}
 	version, _, _ = strings.Cut(string(args.VersionString[:]), "\x00")
@@ -195,10 +194,10 @@ type card struct {
 	node   string
 }
 
-func (c card) Name() string { return "openrm:" + c.node }
+func (c *card) Name() string { return "openrm:" + c.node }
 
 // Probe opens the node only if its mode leaves a doubt, since that starts the GPU.
-func (c card) Probe(gate *linux.Gate) (backend.DeviceState, error) {
+func (c *card) Probe(gate *linux.Gate) (backend.DeviceState, error) {
 	const forEveryone = 0o006
 	info, _, err := gate.Stat(c.node)
 	if err == nil && info.Mode&forEveryone != forEveryone {
@@ -207,7 +206,7 @@ func (c card) Probe(gate *linux.Gate) (backend.DeviceState, error) {
 	return linux.StateAfter(err)
 }
 
-func (c card) Open(caller backend.Caller, gate *linux.Gate) (backend.Device, error) {
+func (c *card) Open(caller backend.Caller, gate *linux.Gate) (backend.Device, error) {
 	d := c.newDevice(caller, gate)
 	if err := d.start(caller); err != nil {
 		return nil, errs.First(err, d.Close(caller))

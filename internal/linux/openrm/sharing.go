@@ -15,7 +15,7 @@ import (
 // another identity, so memory keeps its first and hands out duplicates.
 type sharing struct{ device *device }
 
-func (s sharing) Import(_ backend.Caller, fd int, readOnly bool) (backend.Memory, error) {
+func (s *sharing) Import(_ backend.Caller, fd int, readOnly bool) (backend.Memory, error) {
 	m := s.device.newMemory()
 	m.dmabuf.ReadOnly = readOnly
 	if err := m.wrap(fd); err != nil {
@@ -56,7 +56,7 @@ func (m *memory) wrap(fd int) error {
 	return err
 }
 
-func (s sharing) Export(caller backend.Caller, mem backend.Memory, readOnly bool) (int, error) {
+func (s *sharing) Export(caller backend.Caller, mem backend.Memory, readOnly bool) (int, error) {
 	m := mem.(*memory)
 	switch {
 	case readOnly:
@@ -71,7 +71,7 @@ func (s sharing) Export(caller backend.Caller, mem backend.Memory, readOnly bool
 }
 
 // ReadOnlyID gives the ID of every import of mem, read-only or not.
-func (sharing) ReadOnlyID(caller backend.Caller, mem backend.Memory) (uint64, error) {
+func (*sharing) ReadOnlyID(caller backend.Caller, mem backend.Memory) (uint64, error) {
 	m := mem.(*memory)
 	m.mu.Lock(&caller.Held)
 	defer m.mu.Unlock(&caller.Held)
@@ -88,7 +88,7 @@ func (sharing) ReadOnlyID(caller backend.Caller, mem backend.Memory) (uint64, er
 	if m.bytes != nil {
 		args.BAllowMmap = 1
 	}
-	if err := d.call(&d.node, abi.ExportDMABuf, ioctl.PointerTo(args), &args.Status, ioctl.Request{}); err != nil {
+	if err := d.call(&d.node, abi.ExportDMABuf, linux.BytesOf(args), &args.Status, ioctl.Request{}); err != nil {
 		return 0, err
 	}
 	if err := m.dmabuf.Adopt(args.FD, abi.ExportDMABuf); err != nil {
@@ -102,12 +102,12 @@ func (sharing) ReadOnlyID(caller backend.Caller, mem backend.Memory) (uint64, er
 	return m.dmabufID, nil
 }
 
-func (s sharing) CloseExport(_ backend.Caller, fd int) error { return s.device.gate.CloseFD(fd) }
+func (s *sharing) CloseExport(_ backend.Caller, fd int) error { return s.device.gate.CloseFD(fd) }
 
-func (sharing) Access(caller backend.Caller, mem backend.Memory, step backend.AccessStep) error {
+func (*sharing) Access(caller backend.Caller, mem backend.Memory, step backend.AccessStep) error {
 	return mem.(*memory).dmabuf.Access(caller, step)
 }
 
-func (s sharing) RenewAccess(caller backend.Caller) error {
+func (s *sharing) RenewAccess(caller backend.Caller) error {
 	return s.device.card.driver.kept.Renew(caller)
 }

@@ -28,7 +28,7 @@ func (d *device) subscribe() error {
 		return err
 	}
 	args := abi.OSEventArgs{HClient: d.root, HDevice: d.device, FD: uint32(d.interrupts.FD())}
-	if err := d.call(&d.interrupts, abi.AllocOSEvent, ioctl.PointerTo(&args), &args.Status, ioctl.Request{}); err != nil {
+	if err := d.call(&d.interrupts, abi.AllocOSEvent, linux.BytesOf(&args), &args.Status, ioctl.Request{}); err != nil {
 		return err
 	}
 	event := abi.EventParams{

@@ -9,23 +9,23 @@ import (
 )
 
 // Kernel returns the real kernel.
-func Kernel() System { return kernel{} }
+func Kernel() System { return &kernel{} }
 
 type kernel struct{}
 
-func (kernel) Open(path string, access Access) (int, error) {
+func (*kernel) Open(path string, access Access) (int, error) {
 	modes := [...]int{ReadOnly: unix.O_RDONLY, WriteOnly: unix.O_WRONLY, ReadWrite: unix.O_RDWR}
 	return unix.Open(path, modes[access]|unix.O_CLOEXEC, 0)
 }
 
-func (kernel) Close(fd int) error { return unix.Close(fd) }
+func (*kernel) Close(fd int) error { return unix.Close(fd) }
 
 // Dup stays above the standard streams: nvgpu takes descriptor 0 for "none".
-func (kernel) Dup(fd int) (int, error) {
+func (*kernel) Dup(fd int) (int, error) {
 	return unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 3)
 }
 
-func (kernel) Ioctl(fd int, request uint32, arg uintptr) error {
+func (*kernel) Ioctl(fd int, request uint32, arg uintptr) error {
 	result, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), uintptr(request), arg)
 	switch {
 	case errno != 0:
@@ -36,10 +36,10 @@ func (kernel) Ioctl(fd int, request uint32, arg uintptr) error {
 	return nil
 }
 
-func (kernel) Read(fd int, into []byte) (int, error)  { return unix.Read(fd, into) }
-func (kernel) Write(fd int, from []byte) (int, error) { return unix.Write(fd, from) }
+func (*kernel) Read(fd int, into []byte) (int, error)  { return unix.Read(fd, into) }
+func (*kernel) Write(fd int, from []byte) (int, error) { return unix.Write(fd, from) }
 
-func (kernel) ReadDir(path string) ([]string, error) {
+func (*kernel) ReadDir(path string) ([]string, error) {
 	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
@@ -60,13 +60,13 @@ func (kernel) ReadDir(path string) ([]string, error) {
 	}
 }
 
-func (kernel) Stat(path string) (FileInfo, error) {
+func (*kernel) Stat(path string) (FileInfo, error) {
 	var stat unix.Stat_t
 	err := unix.Stat(path, &stat)
 	return fileInfo(&stat), err
 }
 
-func (kernel) Fstat(fd int) (FileInfo, error) {
+func (*kernel) Fstat(fd int) (FileInfo, error) {
 	var stat unix.Stat_t
 	err := unix.Fstat(fd, &stat)
 	return fileInfo(&stat), err
@@ -76,7 +76,7 @@ func fileInfo(stat *unix.Stat_t) FileInfo {
 	return FileInfo{Inode: stat.Ino, Size: stat.Size, Mode: stat.Mode, Group: stat.Gid}
 }
 
-func (kernel) Poll(fd int, timeout time.Duration) (bool, error) {
+func (*kernel) Poll(fd int, timeout time.Duration) (bool, error) {
 	watch := [...]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
 	limit := unix.NsecToTimespec(max(timeout, 0).Nanoseconds())
 	if _, err := unix.Ppoll(watch[:], &limit, nil); err != nil {
@@ -88,7 +88,7 @@ func (kernel) Poll(fd int, timeout time.Duration) (bool, error) {
 	return watch[0].Revents != 0, nil
 }
 
-func (kernel) Ring(gpPut *uint32, put uint32, doorbell *uint32, token uint32) {
+func (*kernel) Ring(gpPut *uint32, put uint32, doorbell *uint32, token uint32) {
 	barrier()
 	storeDevice(gpPut, put)
 	barrier()

@@ -38,8 +38,8 @@ func OpenBrighten(gpu *compute.Context) (*Brighten, error) {
 func OpenBrightenWith(gpu *compute.Context, attr *compute.ModuleAttr) (*Brighten, error) {
 	const want uint32 = 0x7de6acb0
 	if sum := crc32.ChecksumIEEE(imageOfBrighten); sum != want {
-		return nil, fmt.Errorf("%w: %s is damaged or of another build: its CRC-32 is %08x, and must be %08x",
-			nvrmgpu.ErrBadParameter, "brighten.fatbin", sum, want)
+		return nil, &nvrmgpu.Error{Kind: nvrmgpu.ErrBadParameter, Detail: fmt.Sprintf(
+			"%s is damaged or of another build: its CRC-32 is %08x, and must be %08x", "brighten.fatbin", sum, want)}
 	}
 	module, err := gpu.OpenModule(imageOfBrighten, attr)
 	if err != nil {
