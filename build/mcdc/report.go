@@ -6,7 +6,6 @@ import (
 	"os"
 	"regexp"
 	"strings"
-	"text/tabwriter"
 )
 
 const (
@@ -20,12 +19,11 @@ type tally struct {
 	defensive    int
 }
 
-func (t *tally) row(w io.Writer, name string) {
-	fmt.Fprint(w, name)
-	for k := range kinds {
-		fmt.Fprintf(w, "\t%d of %d", t.covered[k], t.all[k])
-	}
-	fmt.Fprintf(w, "\t%d\n", t.defensive)
+const rowFormat = "%-28s %-14s %-12s %-20s %v\n"
+
+func (t *tally) row(name string) string {
+	share := func(k kind) string { return fmt.Sprintf("%d of %d", t.covered[k], t.all[k]) }
+	return fmt.Sprintf(rowFormat, name, share(conditionKind), share(caseKind), share(entryKind), t.defensive)
 }
 
 // A reason excuses the goals on one line.
@@ -76,8 +74,7 @@ func (p project) report(resultsPath string, files *regexp.Regexp, out io.Writer)
 	}
 	var total tally
 	var excused, problems []string
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "Masking MC/DC\tConditions\tCases\tFunctions and loops\tDefensive")
+	table := fmt.Sprintf(rowFormat, "Masking MC/DC", "Conditions", "Cases", "Functions and loops", "Defensive")
 	for _, u := range s.instrument() {
 		reasons, reasonAt, err := u.reasons(files)
 		if err != nil {
@@ -120,27 +117,26 @@ func (p project) report(resultsPath string, files *regexp.Regexp, out io.Writer)
 			}
 		}
 		if own != (tally{}) {
-			own.row(table, strings.TrimPrefix(u.PkgPath, u.Module.Path+"/"))
+			table += own.row(strings.TrimPrefix(u.PkgPath, u.Module.Path+"/"))
 		}
 	}
-	total.row(table, "all")
-	if err := table.Flush(); err != nil {
-		return err
-	}
+	table += total.row("all")
 	if conditions := total.all[conditionKind]; 100*total.defensive > maxDefensivePercent*conditions {
 		problems = append(problems, fmt.Sprintf("%d gaps are defensive, which is over %d%% of %d conditions",
 			total.defensive, maxDefensivePercent, conditions))
 	}
-	list(out, "Defensive, with their reasons", excused)
-	list(out, "To be mended", problems)
+	if _, err := io.WriteString(out, table+section("Defensive, with their reasons", excused)+section("To be mended", problems)); err != nil {
+		return err
+	}
 	if len(problems) > 0 {
 		return fmt.Errorf("the figure does not hold in %d places; give each gap a test or a reason, or delete it", len(problems))
 	}
 	return nil
 }
 
-func list(out io.Writer, title string, items []string) {
-	if len(items) > 0 {
-		fmt.Fprintf(out, "\n%s:\n%s\n", title, strings.Join(items, "\n"))
+func section(title string, items []string) string {
+	if len(items) == 0 {
+		return ""
 	}
+	return fmt.Sprintf("\n%s:\n%s\n", title, strings.Join(items, "\n"))
 }

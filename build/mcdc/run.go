@@ -72,7 +72,7 @@ const probeFile = "0mcdc.go"
 func (u *unit) probesName() string { return strings.ReplaceAll(u.PkgPath, "/", "_") + ".probes" }
 
 // test runs go test on the instrumented source. What it covered counts only if it passed.
-func (p project) test(resultsPath string, args []string, out io.Writer) error {
+func (p project) test(resultsPath string, args []string, out io.Writer) (err error) {
 	s, err := p.load()
 	if err != nil {
 		return err
@@ -81,7 +81,7 @@ func (p project) test(resultsPath string, args []string, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
+	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	units := s.instrument()
 	overlay, err := writeOverlay(dir, units)
 	if err != nil {
