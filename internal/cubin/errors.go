@@ -36,7 +36,8 @@ func wrongArchitecture(found []Entry, sm int) error {
 		cure += fmt.Sprintf(" once its .target says sm_%d and its .version is no newer than that ptxas, "+
 			"which works unless it uses newer instructions", sm)
 	}
-	return unsupported("the image holds %s, and the device needs sm_%d: %s", listed(found, Entry.name), sm, cure)
+	holds := listed(len(found), func(i int) string { return found[i].name() })
+	return unsupported("the image holds %s, and the device needs sm_%d: %s", holds, sm, cure)
 }
 
 // noZstandard gives a cure that ends with a cubin, because the safety build cannot use PTX either.
@@ -76,17 +77,17 @@ func unknownRelocation(section string, kind uint32, symbol string) error {
 // kilobytes long, and can hold any bytes at all.
 func shortName(name string) string { return errs.Printable(fmt.Sprintf("%.200s", name)) }
 
-// listed joins the names of the first maxListed items.
-func listed[T any](items []T, name func(T) string) string {
-	if len(items) == 0 {
+// listed joins the names of the first maxListed of n items.
+func listed(n int, name func(i int) string) string {
+	if n == 0 {
 		return "none"
 	}
 	var names []string
-	for _, item := range items[:min(len(items), maxListed)] {
-		names = append(names, name(item))
+	for i := range min(n, maxListed) {
+		names = append(names, name(i))
 	}
-	if len(items) > maxListed {
-		names = append(names, "and "+strconv.Itoa(len(items)-maxListed)+" more")
+	if n > maxListed {
+		names = append(names, "and "+strconv.Itoa(n-maxListed)+" more")
 	}
 	return strings.Join(names, ", ")
 }

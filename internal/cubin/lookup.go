@@ -99,12 +99,13 @@ func (x *nameIndex) find(what, name string) (int, error) {
 	}
 	switch matches := x.matches(parseCXXName(name)); len(matches) {
 	case 0:
-		return 0, errs.Bad("the module has no %s %.200q; it has %s", what, name, listed(x.names, symbolName.String))
+		has := listed(len(x.names), func(i int) string { return x.names[i].String() })
+		return 0, errs.Bad("the module has no %s %.200q; it has %s", what, name, has)
 	case 1:
 		return matches[0].symbol, nil
 	default:
-		describe := func(key nameKey) string { return x.names[key.symbol].String() }
-		return 0, errs.Bad("%s name %.200q is ambiguous; use one of %s", what, name, listed(matches, describe))
+		choices := listed(len(matches), func(i int) string { return x.names[matches[i].symbol].String() })
+		return 0, errs.Bad("%s name %.200q is ambiguous; use one of %s", what, name, choices)
 	}
 }
 

@@ -10,6 +10,7 @@
 package errs
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -172,17 +173,12 @@ func From(err error) *Error {
 	return &Error{Kind: Resource, Cause: err}
 }
 
-// First returns the first error that is not nil, or nil. It does what cmp.Or does, in a
-// tenth of the code at each call.
+// First returns the first error that is not nil, or nil. It is cmp.Or with less code at
+// each call, which mostly has two errors and so builds no list.
 //
 //go:noinline
-func First(list ...error) error {
-	for _, err := range list {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+func First(first, second error, more ...error) error {
+	return cmp.Or(first, second, cmp.Or(more...))
 }
 
 // InCall returns err as an *Error that names call.

@@ -124,7 +124,7 @@ func IsErrno(err error, errnos ...syscall.Errno) bool {
 	return false
 }
 
-// Ioctl makes an ioctl that may fail in a correct program. args is [BytesOf] its argument.
+// Ioctl makes an ioctl that may fail in a correct program. args is [ioctl.BytesOf] its argument.
 func (g *Gate) Ioctl(f *File, request ioctl.Request, args []byte) error {
 	return g.Failed(g.TryIoctl(f, request, args), request.Name)
 }

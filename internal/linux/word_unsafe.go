@@ -25,9 +25,3 @@ func StatusAt(mapping []byte, offset int) *backend.Status {
 func NotifierAt(mapping []byte, offset int) *backend.Notifier {
 	return (*backend.Notifier)(unsafe.Pointer(&mapping[offset:][:unsafe.Sizeof(backend.Notifier{})][0]))
 }
-
-// BytesOf returns the memory of a struct, for the kernel to read or fill.
-func BytesOf[T any](value *T) []byte {
-	// Unlike unsafe.Slice this makes no code, and so the program holds no name for each instance.
-	return (*[1 << 16]byte)(unsafe.Pointer(value))[:unsafe.Sizeof(*value):unsafe.Sizeof(*value)]
-}

@@ -33,6 +33,9 @@ type template struct {
 	outer     *template
 }
 
+// write has dozens of callers, and a copy in each would add to the size of firmware.
+//
+//go:noinline
 func (p *printer) write(text string) {
 	if len(p.text)+len(text) > p.limit {
 		p.failed = true

@@ -26,3 +26,9 @@ func escape(target unsafe.Pointer) Pointer {
 // Address returns the pointer as an ioctl argument. The caller keeps p alive until
 // the ioctl returns.
 func (p Pointer) Address() uintptr { return uintptr(p.target) }
+
+// BytesOf returns the memory of a struct, for the kernel to read or fill.
+func BytesOf[T any](value *T) []byte {
+	// Unlike unsafe.Slice this makes no code, and so the program holds no name for each instance.
+	return (*[1 << 16]byte)(unsafe.Pointer(value))[:unsafe.Sizeof(*value):unsafe.Sizeof(*value)]
+}

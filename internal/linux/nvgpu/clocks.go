@@ -61,7 +61,7 @@ func (m *manager) findDomain(domain backend.ClockDomain) (bounds backend.ClockRa
 		NumEntries:      1,
 		ClkRangeEntries: ioctl.PointerTo(&entry),
 	}
-	exists, err = m.query(abi.ClkGetRange, linux.BytesOf(&args))
+	exists, err = m.query(abi.ClkGetRange, ioctl.BytesOf(&args))
 	if entry.MinHz > entry.MaxHz || entry.MaxHz>>frequencyBits != 0 {
 		return bounds, false, linux.Nonsense("the %s clock ranges from %d to %d Hz",
 			domainNames[domain], entry.MinHz, entry.MaxHz)
@@ -117,12 +117,12 @@ func (m *manager) ClockPoints(_ backend.Caller, domain backend.ClockDomain) ([]u
 		return m.devfreqNumbers("available_frequencies")
 	}
 	args := abi.ClkVFPointsArgs{ClkDomain: uint32(domain)}
-	if err := m.control(abi.ClkGetVFPoints, linux.BytesOf(&args)); err != nil || args.MaxEntries == 0 {
+	if err := m.control(abi.ClkGetVFPoints, ioctl.BytesOf(&args)); err != nil || args.MaxEntries == 0 {
 		return nil, err
 	}
 	points := make([]uint64, args.MaxEntries)
 	args.ClkVFPointEntries = ioctl.PointerTo(&points[0])
-	if err := m.control(abi.ClkGetVFPoints, linux.BytesOf(&args)); err != nil {
+	if err := m.control(abi.ClkGetVFPoints, ioctl.BytesOf(&args)); err != nil {
 		return nil, err
 	}
 	if int(args.NumEntries) > len(points) {
@@ -148,7 +148,7 @@ func (m *manager) ReadClock(_ backend.Caller, domain backend.ClockDomain, kind b
 			NumEntries:     1,
 			ClkInfoEntries: ioctl.PointerTo(&entry),
 		}
-		_, err := m.query(abi.ClkGetInfo, linux.BytesOf(&args))
+		_, err := m.query(abi.ClkGetInfo, ioctl.BytesOf(&args))
 		if entry.FreqHz>>frequencyBits != 0 {
 			return 0, linux.Nonsense("the %s clock reads %d Hz", domainNames[domain], entry.FreqHz)
 		}
@@ -176,7 +176,7 @@ func (m *manager) RequestClocks(_ backend.Caller, targets []backend.ClockTarget)
 		return nil, err
 	}
 	args := abi.ClkSetInfoArgs{NumEntries: uint16(len(entries)), ClkInfoEntries: ioctl.PointerTo(&entries[0])}
-	if err := m.control(abi.ClkSetInfo, linux.BytesOf(&args)); err != nil {
+	if err := m.control(abi.ClkSetInfo, ioctl.BytesOf(&args)); err != nil {
 		return nil, err
 	}
 	request := &clockRequest{gate: m.device.gate}

@@ -75,7 +75,7 @@ func (d *device) start(caller backend.Caller) error {
 // checked for sense first.
 func (d *device) describe() error {
 	var live abi.NumVSMsArgs
-	if err := d.call(&d.control, abi.NumVSMs, linux.BytesOf(&live)); err != nil {
+	if err := d.call(&d.control, abi.NumVSMs, ioctl.BytesOf(&live)); err != nil {
 		return err
 	}
 	traits := &d.traits
@@ -154,7 +154,7 @@ func (d *device) Fences() (backend.Fences, error) {
 
 func (d *device) AvailableMemory(backend.Caller) (free, total int64, err error) {
 	args := abi.QueryHeapArgs{HeapMask: abi.HEAP_IOVMM}
-	if err := d.call(&d.nvmap, d.release.QueryHeapParams, linux.BytesOf(&args)); err != nil {
+	if err := d.call(&d.nvmap, d.release.QueryHeapParams, ioctl.BytesOf(&args)); err != nil {
 		return 0, 0, err
 	}
 	if args.Total > math.MaxInt64 || args.Free > args.Total {

@@ -22,7 +22,7 @@ func (m *manager) SetThermalLimit(_ backend.Caller, millidegrees int64) error {
 	}
 	if m.device.supports(abi.FLAGS_SUPPORT_SET_THERM_ALERT_LIMIT) {
 		args := abi.TemperatureArgs{Temperature: int32(millidegrees * temperatureUnit / 1000)}
-		return m.control(abi.SetThermAlertLimit, linux.BytesOf(&args))
+		return m.control(abi.SetThermAlertLimit, ioctl.BytesOf(&args))
 	}
 	sensors, err := m.sensors(backend.Temperature)
 	if err != nil {
@@ -76,25 +76,25 @@ func (s *eventSource) Next(caller backend.Caller, timeout time.Duration) (backen
 // the queue is read until it is empty, which must not block.
 func (s *eventSource) subscribe(mask uint32) error {
 	args := abi.GetEventFDArgs{Flags: mask}
-	if err := s.manager.control(abi.GetEventFD, linux.BytesOf(&args)); err != nil {
+	if err := s.manager.control(abi.GetEventFD, ioctl.BytesOf(&args)); err != nil {
 		return err
 	}
 	if err := s.queue.Adopt(args.EventFD, abi.GetEventFD); err != nil {
 		return err
 	}
-	return s.manager.device.call(&s.queue, ioctl.SetNonBlocking, linux.BytesOf(&ioctl.Int{Value: 1}))
+	return s.manager.device.call(&s.queue, ioctl.SetNonBlocking, ioctl.BytesOf(&ioctl.Int{Value: 1}))
 }
 
 func (s *eventSource) drain(caller backend.Caller) error {
 	gate := s.manager.device.gate
 	var info abi.EventInfo
 	for range maxDrain {
-		switch n, err := gate.TryRead(&s.queue, linux.BytesOf(&info)); {
+		switch n, err := gate.TryRead(&s.queue, ioctl.BytesOf(&info)); {
 		case err == syscall.EAGAIN:
 			return nil
 		case err != nil:
 			return gate.Failed(err, "read events")
-		case n != len(linux.BytesOf(&info)) || info.EventID > backend.EventGPULost:
+		case n != len(ioctl.BytesOf(&info)) || info.EventID > backend.EventGPULost:
 			return linux.Nonsense("the kernel gave an event of %d bytes with id %d", n, info.EventID)
 		}
 		s.Post(caller, 1<<info.EventID, info.Timestamp)

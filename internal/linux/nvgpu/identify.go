@@ -6,6 +6,7 @@ import (
 
 	"github.com/nvrm-go/nvrm/internal/errs"
 	"github.com/nvrm-go/nvrm/internal/linux"
+	"github.com/nvrm-go/nvrm/internal/linux/ioctl"
 	"github.com/nvrm-go/nvrm/internal/linux/nvgpu/abi"
 )
 
@@ -13,19 +14,19 @@ import (
 // then reads them.
 func identify(gate *linux.Gate, control *linux.File) (*abi.Release, abi.Characteristics, error) {
 	var args abi.GetCharacteristicsArgs // With a size of 0 it only asks for the size.
-	if err := gate.Ioctl(control, abi.GetCharacteristics, linux.BytesOf(&args)); err != nil {
+	if err := gate.Ioctl(control, abi.GetCharacteristics, ioctl.BytesOf(&args)); err != nil {
 		return nil, abi.Characteristics{}, err
 	}
 	release, err := releaseWithSize(args.GPUCharacteristicsBufSize)
 	if err != nil {
 		return nil, abi.Characteristics{}, err
 	}
-	room, convert := release.NewCharacteristics()
-	args.GPUCharacteristicsBufAddr = room
-	if err := gate.Ioctl(control, abi.GetCharacteristics, linux.BytesOf(&args)); err != nil {
+	raw := make([]byte, release.CharacteristicsSize)
+	args.GPUCharacteristicsBufAddr = ioctl.PointerTo(&raw[0])
+	if err := gate.Ioctl(control, abi.GetCharacteristics, ioctl.BytesOf(&args)); err != nil {
 		return nil, abi.Characteristics{}, err
 	}
-	traits := convert()
+	traits := release.ReadCharacteristics(raw)
 	// In the older layout the name starts four bytes sooner, so only its last letter is read.
 	if release.OlderLayout != "" && len(chipName(&traits)) == 1 {
 		return nil, traits, unsupported("is from Jetson Linux " + release.OlderLayout + ", whose fields lie elsewhere")

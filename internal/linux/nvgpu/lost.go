@@ -6,6 +6,7 @@ import (
 
 	"github.com/nvrm-go/nvrm/internal/errs"
 	"github.com/nvrm-go/nvrm/internal/linux"
+	"github.com/nvrm-go/nvrm/internal/linux/ioctl"
 	"github.com/nvrm-go/nvrm/internal/linux/nvgpu/abi"
 	"github.com/nvrm-go/nvrm/internal/linux/sys"
 )
@@ -39,7 +40,7 @@ func (d *device) confirmLoss() bool {
 // probe reads the GPU's timer, which is the cheapest request that needs the GPU.
 // The other queries are answered from the kernel's memory, even after a loss.
 func (d *device) probe() error {
-	return d.gate.TryIoctl(&d.control, abi.GetGPUTime, linux.BytesOf(new(abi.GPUTimeArgs)))
+	return d.gate.TryIoctl(&d.control, abi.GetGPUTime, ioctl.BytesOf(new(abi.GPUTimeArgs)))
 }
 
 // checkPresent asks whether the GPU is still there, unless it is known not to be.

@@ -23,7 +23,7 @@ type manager struct {
 
 func (m *manager) Time(backend.Caller) (uint64, error) {
 	var args abi.GPUTimeArgs
-	err := m.control(abi.GetGPUTime, linux.BytesOf(&args))
+	err := m.control(abi.GetGPUTime, ioctl.BytesOf(&args))
 	return args.GPUTimestamp, err
 }
 

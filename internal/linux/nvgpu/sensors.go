@@ -7,6 +7,7 @@ import (
 
 	"github.com/nvrm-go/nvrm/internal/backend"
 	"github.com/nvrm-go/nvrm/internal/linux"
+	"github.com/nvrm-go/nvrm/internal/linux/ioctl"
 	"github.com/nvrm-go/nvrm/internal/linux/nvgpu/abi"
 )
 
@@ -95,25 +96,25 @@ func (m *manager) ioctlSensor(quantity backend.Quantity) (s sensor, offered bool
 // readVoltage reads the core's voltage. The kernel gives that one whichever is asked for.
 func (m *manager) readVoltage() (int64, bool, error) {
 	args := abi.VoltageArgs{Which: abi.VOLTAGE_CORE}
-	ok, err := m.query(abi.GetVoltage, linux.BytesOf(&args))
+	ok, err := m.query(abi.GetVoltage, ioctl.BytesOf(&args))
 	return int64(args.Voltage), ok, err
 }
 
 func (m *manager) readCurrent() (int64, bool, error) {
 	var args abi.CurrentArgs
-	ok, err := m.query(abi.GetCurrent, linux.BytesOf(&args))
+	ok, err := m.query(abi.GetCurrent, ioctl.BytesOf(&args))
 	return int64(args.Currnt) * 1000, ok, err
 }
 
 func (m *manager) readPower() (int64, bool, error) {
 	var args abi.PowerArgs
-	ok, err := m.query(abi.GetPower, linux.BytesOf(&args))
+	ok, err := m.query(abi.GetPower, ioctl.BytesOf(&args))
 	return int64(args.Power) * 1000, ok, err
 }
 
 func (m *manager) readTemperature() (int64, bool, error) {
 	var args abi.TemperatureArgs
-	ok, err := m.query(abi.GetTemperature, linux.BytesOf(&args))
+	ok, err := m.query(abi.GetTemperature, ioctl.BytesOf(&args))
 	millidegrees := int64(args.Temperature) * 1000 / temperatureUnit
 	return millidegrees, ok && millidegrees > poweredOff, err
 }

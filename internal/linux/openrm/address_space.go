@@ -31,7 +31,7 @@ func (d *device) CreateAddressSpace(backend.Caller) (backend.AddressSpace, error
 }
 
 func (d *device) newAddressSpace() (*addressSpace, error) {
-	h, err := d.alloc(d.device, abi.VASpace, linux.BytesOf(new(abi.VASpaceParams)))
+	h, err := d.alloc(d.device, abi.VASpace, ioctl.BytesOf(new(abi.VASpaceParams)))
 	return &addressSpace{device: d, handle: h, ranges: map[uint64]handle{}}, err
 }
 
@@ -57,12 +57,12 @@ func (s *addressSpace) Map(caller backend.Caller, mem backend.Memory, spec backe
 	if spec.ReadOnly || m.dmabuf.ReadOnly {
 		args.Flags |= abi.NVOS46_FLAGS_ACCESS_READ_ONLY
 	}
-	reserved, err := d.alloc(d.device, abi.VirtualMemory, linux.BytesOf(&params))
+	reserved, err := d.alloc(d.device, abi.VirtualMemory, ioctl.BytesOf(&params))
 	if err != nil {
 		return 0, err
 	}
 	args.HDma = reserved
-	err = d.call(&d.control, abi.MapMemoryDMA, linux.BytesOf(&args), &args.Status, ioctl.Request{})
+	err = d.call(&d.control, abi.MapMemoryDMA, ioctl.BytesOf(&args), &args.Status, ioctl.Request{})
 	address := args.DmaOffset
 	if err == nil && (address == 0 || address%4096 != 0 || address > addressEnd-args.Length) {
 		err = linux.Nonsense("%s gave %d bytes at GPU address %#x, which is no page from 0x1000 to %#x",

@@ -110,15 +110,15 @@ func (c *channel) start(caller backend.Caller, firstOfGroup bool) (err error) {
 	}
 	params.HUserdMemory[0] = c.userd.handle
 	class := ioctl.Request{Number: d.info.HostClass, Name: "the channel class"}
-	if c.handle, err = d.alloc(c.group.handle, class, linux.BytesOf(&params)); err != nil {
+	if c.handle, err = d.alloc(c.group.handle, class, ioctl.BytesOf(&params)); err != nil {
 		return err
 	}
 	var given abi.SubmitToken
 	if err = c.addEngines(firstOfGroup); err == nil {
-		err = d.command(c.handle, abi.GetSubmitToken, linux.BytesOf(&given))
+		err = d.command(c.handle, abi.GetSubmitToken, ioctl.BytesOf(&given))
 	}
 	if err == nil {
-		err = d.command(c.handle, abi.ScheduleChannel, linux.BytesOf(&abi.Schedule{BEnable: 1}))
+		err = d.command(c.handle, abi.ScheduleChannel, ioctl.BytesOf(&abi.Schedule{BEnable: 1}))
 	}
 	if err != nil {
 		return err
@@ -141,9 +141,9 @@ func (c *channel) addEngines(firstOfGroup bool) (err error) {
 	var copyParams []byte
 	switch engine := (abi.CopyParams{Version: abi.NVB0B5_ALLOCATION_PARAMETERS_VERSION_1}); {
 	case d.options.CopyGroup:
-		engine.EngineType, copyParams = ownRunlistEngine, linux.BytesOf(&engine)
+		engine.EngineType, copyParams = ownRunlistEngine, ioctl.BytesOf(&engine)
 	case d.options.NameCopyEngine:
-		engine.EngineType, copyParams = abi.NV2080_ENGINE_TYPE_COPY0, linux.BytesOf(&engine)
+		engine.EngineType, copyParams = abi.NV2080_ENGINE_TYPE_COPY0, ioctl.BytesOf(&engine)
 	}
 	if !d.options.CopyGroup {
 		err = c.addCompute(firstOfGroup)
@@ -157,8 +157,8 @@ func (c *channel) addEngines(firstOfGroup bool) (err error) {
 func (c *channel) addCompute(firstOfGroup bool) error {
 	d := c.device
 	params := abi.ComputeParams{Version: 2}
-	params.Size = uint32(len(linux.BytesOf(&params)))
-	_, err := d.alloc(c.handle, ioctl.Request{Number: d.info.ComputeClass, Name: "the compute class"}, linux.BytesOf(&params))
+	params.Size = uint32(len(ioctl.BytesOf(&params)))
+	_, err := d.alloc(c.handle, ioctl.Request{Number: d.info.ComputeClass, Name: "the compute class"}, ioctl.BytesOf(&params))
 	if err != nil || !firstOfGroup {
 		return err
 	}
@@ -167,7 +167,7 @@ func (c *channel) addCompute(firstOfGroup bool) error {
 		Flags: abi.NV2080_CTRL_GR_SET_CTXSW_PREEMPTION_MODE_FLAGS_CILP_SET, HChannel: c.group.handle,
 		CILPPreemptMode: abi.NV2080_CTRL_SET_CTXSW_PREEMPTION_MODE_COMPUTE_CILP,
 	}
-	return optional(d.command(d.subdevice, abi.SetPreemption, linux.BytesOf(&finest)))
+	return optional(d.command(d.subdevice, abi.SetPreemption, ioctl.BytesOf(&finest)))
 }
 
 func (c *channel) endRun(caller backend.Caller) { c.device.sleepers.setRunning(caller, c, false) }

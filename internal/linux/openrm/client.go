@@ -117,7 +117,7 @@ func (c *client) alloc(parent handle, class ioctl.Request, params []byte) (handl
 		if copy(room[:], params) > 0 {
 			args.PAllocParms = ioctl.PointerTo(room)
 		}
-		err := c.call(&c.control, abi.Alloc, linux.BytesOf(&args), &args.Status, class)
+		err := c.call(&c.control, abi.Alloc, ioctl.BytesOf(&args), &args.Status, class)
 		if err == nil {
 			copy(params, room[:])
 		}
@@ -140,7 +140,7 @@ func (c *client) commandInPlace(object handle, command ioctl.Request, params []b
 		HClient: c.root, HObject: object, Cmd: command.Number,
 		Params: ioctl.PointerTo(&params[0]), ParamsSize: uint32(len(params)),
 	}
-	return c.call(&c.control, abi.Control, linux.BytesOf(&args), &args.Status, command)
+	return c.call(&c.control, abi.Control, ioctl.BytesOf(&args), &args.Status, command)
 }
 
 // free frees the object in *h, if there is one, with its children and its mappings.
@@ -152,7 +152,7 @@ func (c *client) tryFree(h *handle) error {
 		return nil
 	}
 	*h = 0
-	return c.tryRelease(abi.Free, linux.BytesOf(&args), &args.Status)
+	return c.tryRelease(abi.Free, ioctl.BytesOf(&args), &args.Status)
 }
 
 // optional drops the kernel's refusal of something that we can do without.
@@ -166,7 +166,7 @@ func optional(err error) error {
 // time reads the GPU's timer, which is also the cheapest way to ask whether it is there.
 func (c *client) time() (uint64, error) {
 	var now abi.Time
-	err := c.command(c.subdevice, abi.GetTime, linux.BytesOf(&now))
+	err := c.command(c.subdevice, abi.GetTime, ioctl.BytesOf(&now))
 	return now.TimeNsec, err
 }
 
@@ -178,10 +178,10 @@ func (c *client) isLost(failure error) bool {
 		var now abi.Time
 		args := abi.ControlArgs{
 			HClient: c.root, HObject: c.subdevice, Cmd: abi.GetTime.Number,
-			Params: ioctl.PointerTo(&now), ParamsSize: uint32(len(linux.BytesOf(&now))),
+			Params: ioctl.PointerTo(&now), ParamsSize: uint32(len(ioctl.BytesOf(&now))),
 		}
 		// Only the loss matters here, and tryRelease notes that without coming back.
-		_ = c.tryRelease(abi.Control, linux.BytesOf(&args), &args.Status)
+		_ = c.tryRelease(abi.Control, ioctl.BytesOf(&args), &args.Status)
 	}
 	return c.health.Lost.Load()
 }
@@ -201,7 +201,7 @@ func (c *client) mapForCPU(w *window, node string, args abi.MapMemoryArgs) error
 		return err
 	}
 	args.HClient, args.FD = c.root, int32(fresh.FD())
-	err := c.call(&c.control, abi.MapMemory, linux.BytesOf(&args), &args.Status, ioctl.Request{})
+	err := c.call(&c.control, abi.MapMemory, ioctl.BytesOf(&args), &args.Status, ioctl.Request{})
 	if err == nil {
 		access := sys.ReadWrite
 		if args.Flags&abi.NVOS33_FLAGS_ACCESS_READ_ONLY != 0 {

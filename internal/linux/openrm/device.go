@@ -71,17 +71,17 @@ func (d *device) connect() error {
 		return err
 	}
 	root := abi.AllocArgs{HClass: abi.Client.Number} // The kernel picks a client's handle.
-	if err := d.call(&d.control, abi.Alloc, linux.BytesOf(&root), &root.Status, abi.Client); err != nil {
+	if err := d.call(&d.control, abi.Alloc, ioctl.BytesOf(&root), &root.Status, abi.Client); err != nil {
 		return err
 	}
 	d.root = root.HObjectNew
 	id := abi.IDInfo{GPUID: d.card.id}
-	err := d.command(d.root, abi.GetIDInfo, linux.BytesOf(&id))
+	err := d.command(d.root, abi.GetIDInfo, ioctl.BytesOf(&id))
 	if err == nil {
-		d.device, err = d.alloc(d.root, abi.Device, linux.BytesOf(&abi.DeviceParams{DeviceID: id.DeviceInstance, HClientShare: d.root}))
+		d.device, err = d.alloc(d.root, abi.Device, ioctl.BytesOf(&abi.DeviceParams{DeviceID: id.DeviceInstance, HClientShare: d.root}))
 	}
 	if err == nil {
-		d.subdevice, err = d.alloc(d.device, abi.Subdevice, linux.BytesOf(&abi.SubdeviceParams{SubDeviceID: id.SubDeviceInstance}))
+		d.subdevice, err = d.alloc(d.device, abi.Subdevice, ioctl.BytesOf(&abi.SubdeviceParams{SubDeviceID: id.SubDeviceInstance}))
 	}
 	if err != nil {
 		return err
@@ -94,7 +94,7 @@ func (d *device) openNode(f *linux.File) error {
 	if err := d.gate.OpenNode(f, d.card.node, sys.ReadWrite); err != nil {
 		return err
 	}
-	return d.gate.Ioctl(f, abi.RegisterFD, linux.BytesOf(&abi.RegisterFDArgs{CtlFD: int32(d.control.FD())}))
+	return d.gate.Ioctl(f, abi.RegisterFD, ioctl.BytesOf(&abi.RegisterFDArgs{CtlFD: int32(d.control.FD())}))
 }
 
 // chooseClasses takes the newest class of each engine. The low byte of a class says which
@@ -102,7 +102,7 @@ func (d *device) openNode(f *linux.File) error {
 func (d *device) chooseClasses() error {
 	const host, copyEngine, compute, firstGeneration = 0x6F, 0xB5, 0xC0, 0xA000
 	var list abi.ClassList
-	if err := d.command(d.device, abi.GetClassList, linux.BytesOf(&list)); err != nil {
+	if err := d.command(d.device, abi.GetClassList, ioctl.BytesOf(&list)); err != nil {
 		return err
 	}
 	if int(list.NumClasses) > len(list.ClassList) {
@@ -133,14 +133,14 @@ func (d *device) describeUnits() error {
 	}
 	query := abi.GRInfo{GRInfoListSize: uint32(len(list)), GRInfoList: ioctl.PointerTo(&list)}
 	var gpcs abi.GPCMask
-	err := d.commandInPlace(d.subdevice, abi.GetGRInfo, linux.BytesOf(&query))
+	err := d.commandInPlace(d.subdevice, abi.GetGRInfo, ioctl.BytesOf(&query))
 	if err == nil {
-		err = d.command(d.subdevice, abi.GetGPCMask, linux.BytesOf(&gpcs))
+		err = d.command(d.subdevice, abi.GetGPCMask, ioctl.BytesOf(&gpcs))
 	}
 	liveTPCs := 0
 	for rest := gpcs.GPCMask; rest != 0 && err == nil; rest &= rest - 1 {
 		tpcs := abi.TPCMask{GPCID: uint32(bits.TrailingZeros32(rest))}
-		err = d.command(d.subdevice, abi.GetTPCMask, linux.BytesOf(&tpcs))
+		err = d.command(d.subdevice, abi.GetTPCMask, ioctl.BytesOf(&tpcs))
 		liveTPCs += bits.OnesCount32(tpcs.TPCMask)
 	}
 	if err != nil {
@@ -161,7 +161,7 @@ func (d *device) describeUnits() error {
 
 func (d *device) describeChip() error {
 	var arch abi.ArchInfo
-	if err := d.command(d.subdevice, abi.GetArchInfo, linux.BytesOf(&arch)); err != nil {
+	if err := d.command(d.subdevice, abi.GetArchInfo, ioctl.BytesOf(&arch)); err != nil {
 		return err
 	}
 	l2Bytes, heapKiB, err := d.memoryInfo(abi.NV2080_CTRL_FB_INFO_INDEX_L2CACHE_SIZE)
@@ -199,7 +199,7 @@ func chipName(arch *abi.ArchInfo) string {
 func (d *device) memoryInfo(index uint32) (value, heapKiB int64, err error) {
 	query := abi.FBInfo{FBInfoListSize: 2}
 	query.FBInfoList[0].Index, query.FBInfoList[1].Index = index, abi.NV2080_CTRL_FB_INFO_INDEX_HEAP_SIZE
-	err = d.command(d.subdevice, abi.GetFBInfo, linux.BytesOf(&query))
+	err = d.command(d.subdevice, abi.GetFBInfo, ioctl.BytesOf(&query))
 	return int64(query.FBInfoList[0].Data), int64(query.FBInfoList[1].Data), err
 }
 
@@ -207,7 +207,7 @@ func (d *device) memoryInfo(index uint32) (value, heapKiB int64, err error) {
 func (d *device) mapRegisters() error {
 	var params []byte
 	if d.userModeClass == abi.HopperUserMode {
-		params = linux.BytesOf(&abi.UserModeParams{BBar1Mapping: 1})
+		params = ioctl.BytesOf(&abi.UserModeParams{BBar1Mapping: 1})
 	}
 	registers, err := d.alloc(d.subdevice, d.userModeClass, params)
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"github.com/nvrm-go/nvrm/internal/backend"
 	"github.com/nvrm-go/nvrm/internal/errs"
 	"github.com/nvrm-go/nvrm/internal/linux"
+	"github.com/nvrm-go/nvrm/internal/linux/ioctl"
 	"github.com/nvrm-go/nvrm/internal/linux/openrm/abi"
 	"github.com/nvrm-go/nvrm/internal/lists"
 	"github.com/nvrm-go/nvrm/internal/lockorder"
@@ -42,7 +43,7 @@ func (d *device) CreateGroup(_ backend.Caller, spec backend.GroupSpec) (backend.
 		Flags:    abi.NV2080_CTRL_PERF_BOOST_FLAGS_CMD_BOOST_TO_MAX | abi.NV2080_CTRL_PERF_BOOST_FLAGS_CUDA_YES,
 		Duration: abi.NV2080_CTRL_PERF_BOOST_DURATION_INFINITE,
 	}
-	if err := optional(d.command(d.subdevice, abi.PerfBoost, linux.BytesOf(&boost))); err != nil {
+	if err := optional(d.command(d.subdevice, abi.PerfBoost, ioctl.BytesOf(&boost))); err != nil {
 		return nil, err
 	}
 	return &group{device: d, spec: spec}, nil
@@ -58,22 +59,22 @@ func (d *device) engine() uint32 {
 // allocate makes the kernel's group. If it fails, the caller frees g.handle.
 func (g *group) allocate(space *addressSpace) (err error) {
 	d := g.device
-	g.handle, err = d.alloc(d.device, abi.ChannelGroup, linux.BytesOf(&abi.GroupParams{HVASpace: space.handle, EngineType: d.engine()}))
+	g.handle, err = d.alloc(d.device, abi.ChannelGroup, ioctl.BytesOf(&abi.GroupParams{HVASpace: space.handle, EngineType: d.engine()}))
 	if err == nil && d.options.ContextShare {
 		params := abi.ContextShareParams{HVASpace: space.handle, Flags: abi.NV_CTXSHARE_ALLOCATION_FLAGS_SUBCONTEXT_ASYNC}
-		g.share, err = d.alloc(g.handle, abi.ContextShare, linux.BytesOf(&params))
+		g.share, err = d.alloc(g.handle, abi.ContextShare, ioctl.BytesOf(&params))
 	}
 	if err == nil && g.spec.Interleave != 0 {
 		err = g.setInterleave(uint32(g.spec.Interleave))
 	}
 	if err == nil && g.spec.Timeslice != 0 {
-		err = d.command(g.handle, abi.SetTimeslice, linux.BytesOf(&abi.Timeslice{TimesliceUs: uint64(g.spec.Timeslice.Microseconds())}))
+		err = d.command(g.handle, abi.SetTimeslice, ioctl.BytesOf(&abi.Timeslice{TimesliceUs: uint64(g.spec.Timeslice.Microseconds())}))
 	}
 	return err
 }
 
 func (g *group) setInterleave(level uint32) error {
-	return g.device.command(g.handle, abi.SetInterleave, linux.BytesOf(&abi.Interleave{TSGInterleaveLevel: level}))
+	return g.device.command(g.handle, abi.SetInterleave, ioctl.BytesOf(&abi.Interleave{TSGInterleaveLevel: level}))
 }
 
 // start makes the kernel's channel for c, and its group if c is the first.
@@ -103,7 +104,7 @@ func (g *group) halt(caller backend.Caller) error {
 	// Either call stops the work. If neither goes through, only the end of the client does.
 	var err error
 	if g.inUse {
-		err = d.command(g.handle, abi.ScheduleGroup, linux.BytesOf(new(abi.Schedule)))
+		err = d.command(g.handle, abi.ScheduleGroup, ioctl.BytesOf(new(abi.Schedule)))
 	}
 	freeErr := d.tryFree(&g.handle)
 	if g.inUse = false; err != nil && freeErr != nil {

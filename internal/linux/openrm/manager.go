@@ -7,6 +7,7 @@ import (
 	"github.com/nvrm-go/nvrm/internal/backend"
 	"github.com/nvrm-go/nvrm/internal/errs"
 	"github.com/nvrm-go/nvrm/internal/linux"
+	"github.com/nvrm-go/nvrm/internal/linux/ioctl"
 	"github.com/nvrm-go/nvrm/internal/linux/openrm/abi"
 	"github.com/nvrm-go/nvrm/internal/lockorder"
 )
@@ -46,7 +47,7 @@ func (m *manager) sharedPage(caller backend.Caller) ([]byte, error) {
 	params := abi.SharedDataParams{
 		PolledDataMask: abi.NV00DE_RUSD_POLL_CLOCK | abi.NV00DE_RUSD_POLL_PERF | abi.NV00DE_RUSD_POLL_POWER | abi.NV00DE_RUSD_POLL_THERMAL,
 	}
-	data, err := d.alloc(d.subdevice, abi.SharedData, linux.BytesOf(&params))
+	data, err := d.alloc(d.subdevice, abi.SharedData, ioctl.BytesOf(&params))
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/nvrm-go/nvrm/internal/backend"
 	"github.com/nvrm-go/nvrm/internal/errs"
 	"github.com/nvrm-go/nvrm/internal/linux"
+	"github.com/nvrm-go/nvrm/internal/linux/ioctl"
 	"github.com/nvrm-go/nvrm/internal/linux/openrm/abi"
 	"github.com/nvrm-go/nvrm/internal/linux/sys"
 	"github.com/nvrm-go/nvrm/internal/lockorder"
@@ -84,7 +85,7 @@ func (m *memory) allocateMapped(coherency uint32) (err error) {
 			HRoot: d.root, HObjectParent: d.device, HObjectNew: h, HClass: abi.SystemMemory.Number,
 			Flags: abi.NVOS02_FLAGS_PHYSICALITY_NONCONTIGUOUS | coherency, Limit: uint64(m.size - 1), FD: int32(m.mapping.FD()),
 		}
-		return d.call(&d.node, abi.AllocMemory, linux.BytesOf(&args), &args.Status, abi.SystemMemory)
+		return d.call(&d.node, abi.AllocMemory, ioctl.BytesOf(&args), &args.Status, abi.SystemMemory)
 	})
 	if err == nil {
 		m.bytes, err = d.gate.Mmap(&m.mapping, m.size, sys.ReadWrite)
@@ -114,7 +115,7 @@ func (m *memory) allocateGPUOnly() (err error) {
 		}
 	}
 	params.Owner, params.Size = d.root, uint64(m.size)
-	m.handle, err = d.alloc(d.device, class, linux.BytesOf(&params))
+	m.handle, err = d.alloc(d.device, class, ioctl.BytesOf(&params))
 	return err
 }
 

@@ -40,6 +40,7 @@ import (
 	"github.com/nvrm-go/nvrm/internal/backend"
 	"github.com/nvrm-go/nvrm/internal/errs"
 	"github.com/nvrm-go/nvrm/internal/linux"
+	"github.com/nvrm-go/nvrm/internal/linux/ioctl"
 	"github.com/nvrm-go/nvrm/internal/linux/openrm/abi"
 	"github.com/nvrm-go/nvrm/internal/linux/sys"
 )
@@ -135,7 +136,7 @@ func (s *search) run(hasDisplay bool) {
 	var found [maxCards]abi.Card
 	branch, _, err := openControl(s.gate, &control)
 	if err == nil {
-		err = s.gate.Ioctl(&control, abi.CardInfo, linux.BytesOf(&found))
+		err = s.gate.Ioctl(&control, abi.CardInfo, ioctl.BytesOf(&found))
 	}
 	if !s.ok(err, s.gate.Close(&control)) {
 		return
@@ -170,7 +171,7 @@ func openControl(gate *linux.Gate, control *linux.File) (_ *abi.Branch, version 
 		return nil, "", err
 	}
 	args := abi.VersionArgs{Cmd: abi.NV_RM_API_VERSION_CMD_QUERY}
-	if err := gate.Ioctl(control, abi.CheckVersion, linux.BytesOf(&args)); err != nil {
+	if err := gate.Ioctl(control, abi.CheckVersion, ioctl.BytesOf(&args)); err != nil {
 		return nil, "", err
 	}
 	version, _, _ = strings.Cut(string(args.VersionString[:]), "\x00")

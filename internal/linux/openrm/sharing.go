@@ -6,7 +6,6 @@ import (
 
 	"github.com/nvrm-go/nvrm/internal/backend"
 	"github.com/nvrm-go/nvrm/internal/errs"
-	"github.com/nvrm-go/nvrm/internal/linux"
 	"github.com/nvrm-go/nvrm/internal/linux/ioctl"
 	"github.com/nvrm-go/nvrm/internal/linux/openrm/abi"
 )
@@ -46,7 +45,7 @@ func (m *memory) wrap(fd int) error {
 	if m.dmabuf.ReadOnly {
 		params.Attr2 = abi.NVOS32_ATTR2_PROTECTION_USER_READ_ONLY | abi.NVOS32_ATTR2_PROTECTION_DEVICE_READ_ONLY
 	}
-	m.handle, err = d.alloc(d.device, abi.OSDescriptor, linux.BytesOf(&params))
+	m.handle, err = d.alloc(d.device, abi.OSDescriptor, ioctl.BytesOf(&params))
 	if errors.Is(err, abi.NV_ERR_OPERATING_SYSTEM) {
 		return errs.BadDescriptor(fd, abi.NV_ERR_OPERATING_SYSTEM, "is not a dma-buf, or is one that the GPU cannot reach")
 	}
@@ -88,7 +87,7 @@ func (*sharing) ReadOnlyID(caller backend.Caller, mem backend.Memory) (uint64, e
 	if m.bytes != nil {
 		args.BAllowMmap = 1
 	}
-	if err := d.call(&d.node, abi.ExportDMABuf, linux.BytesOf(args), &args.Status, ioctl.Request{}); err != nil {
+	if err := d.call(&d.node, abi.ExportDMABuf, ioctl.BytesOf(args), &args.Status, ioctl.Request{}); err != nil {
 		return 0, err
 	}
 	if err := m.dmabuf.Adopt(args.FD, abi.ExportDMABuf); err != nil {

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/nvrm-go/nvrm/internal/backend"
-	"github.com/nvrm-go/nvrm/internal/linux"
 	"github.com/nvrm-go/nvrm/internal/linux/ioctl"
 	"github.com/nvrm-go/nvrm/internal/linux/openrm/abi"
 	"github.com/nvrm-go/nvrm/internal/lockorder"
@@ -28,18 +27,18 @@ func (d *device) subscribe() error {
 		return err
 	}
 	args := abi.OSEventArgs{HClient: d.root, HDevice: d.device, FD: uint32(d.interrupts.FD())}
-	if err := d.call(&d.interrupts, abi.AllocOSEvent, linux.BytesOf(&args), &args.Status, ioctl.Request{}); err != nil {
+	if err := d.call(&d.interrupts, abi.AllocOSEvent, ioctl.BytesOf(&args), &args.Status, ioctl.Request{}); err != nil {
 		return err
 	}
 	event := abi.EventParams{
 		HParentClient: d.root, HSrcResource: d.subdevice, HClass: abi.OSEvent.Number, Data: uint64(args.FD),
 		NotifyIndex: abi.NV2080_NOTIFIERS_FIFO_EVENT_MTHD | abi.NV01_EVENT_NONSTALL_INTR | abi.NV01_EVENT_WITHOUT_EVENT_DATA,
 	}
-	if _, err := d.alloc(d.subdevice, abi.OSEvent, linux.BytesOf(&event)); err != nil {
+	if _, err := d.alloc(d.subdevice, abi.OSEvent, ioctl.BytesOf(&event)); err != nil {
 		return err
 	}
 	repeat := abi.Notification{Event: abi.NV2080_NOTIFIERS_FIFO_EVENT_MTHD, Action: abi.NV2080_CTRL_EVENT_SET_NOTIFICATION_ACTION_REPEAT}
-	return d.command(d.subdevice, abi.SetNotification, linux.BytesOf(&repeat))
+	return d.command(d.subdevice, abi.SetNotification, ioctl.BytesOf(&repeat))
 }
 
 // sleepers share a device's one descriptor, so that no wait needs a new one. Only one poll

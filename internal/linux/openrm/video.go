@@ -6,6 +6,7 @@ import (
 	"github.com/nvrm-go/nvrm/internal/backend"
 	"github.com/nvrm-go/nvrm/internal/errs"
 	"github.com/nvrm-go/nvrm/internal/linux"
+	"github.com/nvrm-go/nvrm/internal/linux/ioctl"
 	"github.com/nvrm-go/nvrm/internal/linux/openrm/abi"
 	"github.com/nvrm-go/nvrm/internal/linux/sys"
 )
@@ -79,5 +80,5 @@ func (m *memory) closeWindow(w *window) error {
 		return nil
 	}
 	args := abi.UnmapMemoryArgs{HClient: d.root, HDevice: d.device, HMemory: m.handle, PLinearAddress: w.cookie}
-	return errs.First(d.gate.Munmap(w.bytes), d.release(abi.UnmapMemory, linux.BytesOf(&args), &args.Status))
+	return errs.First(d.gate.Munmap(w.bytes), d.release(abi.UnmapMemory, ioctl.BytesOf(&args), &args.Status))
 }

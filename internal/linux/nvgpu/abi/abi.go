@@ -21,9 +21,8 @@ type Release struct {
 
 	// CharacteristicsSize tells the releases apart.
 	CharacteristicsSize uint64
-	// NewCharacteristics returns room for the release's own struct, and a
-	// function that converts what the kernel has written there.
-	NewCharacteristics func() (room ioctl.Pointer, convert func() Characteristics)
+	// ReadCharacteristics converts the release's own struct, as the kernel has written it.
+	ReadCharacteristics func(raw []byte) Characteristics
 	// OlderLayout names earlier versions, if there are any, whose
 	// characteristics have the same size but whose fields lie elsewhere.
 	OlderLayout string
@@ -58,7 +57,7 @@ var R35 = Release{
 	Name:                "r35",
 	Versions:            "35.4 to 35.6",
 	CharacteristicsSize: 312,
-	NewCharacteristics:  newCharacteristicsR35,
+	ReadCharacteristics: readCharacteristicsR35,
 	OlderLayout:         "35.1 to 35.3",
 	OpenTSG:             ioctl.Request{Number: 0xc0084709, Name: "NVGPU_GPU_IOCTL_OPEN_TSG"},
 	SetupBind:           ioctl.Request{Number: 0xc0504880, Name: "NVGPU_IOCTL_CHANNEL_SETUP_BIND"},
@@ -78,7 +77,7 @@ var R36 = Release{
 	Name:                "r36",
 	Versions:            "36",
 	CharacteristicsSize: 328,
-	NewCharacteristics:  newCharacteristics,
+	ReadCharacteristics: readCharacteristics,
 	OpenTSG:             ioctl.Request{Number: 0xc0184709, Name: "NVGPU_GPU_IOCTL_OPEN_TSG"},
 	SetupBind:           ioctl.Request{Number: 0xc0684880, Name: "NVGPU_IOCTL_CHANNEL_SETUP_BIND"},
 	Alloc:               ioctl.Request{Number: 0x40144e03, Name: "NVMAP_IOC_ALLOC"},
@@ -95,7 +94,7 @@ var R36 = Release{
 var R39 = func() Release {
 	r := R36
 	r.Name, r.Versions = "r39", "39"
-	r.CharacteristicsSize, r.NewCharacteristics = 336, newCharacteristicsR39
+	r.CharacteristicsSize, r.ReadCharacteristics = 336, readCharacteristicsR39
 	r.Alloc.Number = 0x40204e03
 	return r
 }()
@@ -103,17 +102,19 @@ var R39 = func() Release {
 // CharacteristicsSizeR32 identifies release 32, so that it can be refused by name.
 const CharacteristicsSizeR32 = 256
 
-func newCharacteristics() (ioctl.Pointer, func() Characteristics) {
-	room := new(Characteristics)
-	return ioctl.PointerTo(room), func() Characteristics { return *room }
+func readCharacteristics(raw []byte) (c Characteristics) {
+	copy(ioctl.BytesOf(&c), raw)
+	return c
 }
 
-func newCharacteristicsR35() (ioctl.Pointer, func() Characteristics) {
-	room := new(CharacteristicsR35)
-	return ioctl.PointerTo(room), room.convert
+func readCharacteristicsR35(raw []byte) Characteristics {
+	var c CharacteristicsR35
+	copy(ioctl.BytesOf(&c), raw)
+	return c.convert()
 }
 
-func newCharacteristicsR39() (ioctl.Pointer, func() Characteristics) {
-	room := new(CharacteristicsR39)
-	return ioctl.PointerTo(room), room.convert
+func readCharacteristicsR39(raw []byte) Characteristics {
+	var c CharacteristicsR39
+	copy(ioctl.BytesOf(&c), raw)
+	return c.convert()
 }
