@@ -62,7 +62,7 @@ func (standIns) Import(path string) (*types.Package, error) {
 		source = `package ioctl
 			type Request struct { Number uint32; Name string }
 			type Pointer struct{ target *byte }
-			func PointerTo(any) Pointer { return Pointer{} }`
+			func BytesOf(any) []byte { return nil }`
 	}
 	positions := token.NewFileSet()
 	file, err := parser.ParseFile(positions, path, source, 0)
