@@ -240,8 +240,8 @@ func (v *view) revokeUnused(call *entry.Call, first, end int) (err error) {
 	return err
 }
 
-// revoked reports whether no byte of a range can be reached through v any more.
+// revoked reports whether no byte of a range can be reached any more through v, which is retired.
 func (v *view) revoked(offset, size int) bool {
 	first, end := pagesOf(offset, size)
-	return v.retired && !v.damaged && slices.Max(v.users[first:end]) == 0
+	return !v.damaged && slices.Max(v.users[first:end]) == 0
 }

@@ -20,7 +20,7 @@ func (g *Group) Withdraw(call *entry.Call, r *Resource, reach Reach, named ...*R
 	r.withdrawn.Store(true)
 	uses, launches := g.lastUses(call, r)
 	var hold Hold
-	if reach.HostFunctions {
+	if !tags.Safety && reach.HostFunctions {
 		hold.hostFunctions = g.unfinishedHostFunctions(call, reach.Resets)
 	}
 	err := drain(call, uses)
@@ -104,13 +104,13 @@ func drain(call *entry.Call, points []Point) (err error) {
 
 func (p Point) drain(call *entry.Call) error {
 	e := p.epoch
-	if p.behindCaller(call) {
+	if !tags.Safety && p.behindCaller(call) {
 		return nil
 	}
 	// Over would not do for the overdue work: it is false while the GPU is ahead of an enqueue.
 	if e.queue.status.Finished.Load() >= e.overdue.Load() || p.Over() {
 		err := p.afterStopped(call, p.await(call))
-		if err == nil {
+		if !tags.Safety && err == nil {
 			// The epoch may have ended with a host function in it, and nothing lost after that.
 			return e.queue.awaitStraggler(call)
 		}

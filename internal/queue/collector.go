@@ -57,7 +57,7 @@ func (g *Group) collectorStep(call *entry.Call) bool {
 		h.collector = nil
 	}
 	h.mu.Unlock(&call.Held)
-	if !goOn && afterwards != nil {
+	if !tags.Safety && !goOn && afterwards != nil {
 		call.Overdue = true
 		_ = afterwards(call)
 	}
@@ -79,16 +79,18 @@ func (g *Group) stopCollector(call *entry.Call) {
 
 // freeHeldBack frees the held-back memory of a group with no channel, and then
 // calls release. If a host function still holds some, it leaves that to the collector.
-func (g *Group) freeHeldBack(call *entry.Call, owner *core.Object, release func(*entry.Call) error) error {
+func (g *Group) freeHeldBack(call *entry.Call, owner *core.Object, release func(*entry.Call) error) (err error) {
 	h := &g.heldBack
-	err := g.awaitOrAbandonHostFunctions(call)
-	if !tags.Safety && len(g.stragglers(call)) > 0 {
-		// A function that is just returning should not leave the release for later.
-		time.Sleep(time.Millisecond)
+	if !tags.Safety {
+		err = g.awaitOrAbandonHostFunctions(call)
+		if len(g.stragglers(call)) > 0 {
+			// A function that is just returning should not leave the release for later.
+			time.Sleep(time.Millisecond)
+		}
 	}
 	h.anyReady(call)
 	freeErr := h.free(call.Fork(), h.listReady(call))
-	if h.count.Load() == 0 {
+	if tags.Safety || h.count.Load() == 0 {
 		return errs.First(err, freeErr, release(call))
 	}
 	dependencies := owner.TakeDependencies()

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"github.com/nvrm-go/nvrm/build/tags"
 	"github.com/nvrm-go/nvrm/internal/backend"
 	"github.com/nvrm-go/nvrm/internal/hal"
 )
@@ -34,7 +35,7 @@ func (q *Queue) encodeOperation(op *Operation, encode func(*Encoder), number uin
 	e := &q.encoder
 	room := cap(e.Words)
 	e.maintained = q.space.SharesCachedMemory.Load()
-	if first || e.maintained || q.spans != nil {
+	if first || e.maintained || !tags.Safety && q.spans != nil {
 		q.encodeFramed(op, encode, number, stamps, first)
 	} else {
 		encode(e)
@@ -55,7 +56,7 @@ func (q *Queue) encodeFramed(op *Operation, encode func(*Encoder), number uint64
 	} else if first {
 		e.Words = d.Chip.Bind(e.Words)
 	}
-	if q.spans != nil {
+	if !tags.Safety && q.spans != nil {
 		q.spans.note(number, q.commands.Bytes[stamps:], op.Bytes)
 		e.Words = hal.Timestamp(e.Words, q.commands.Address+uint64(stamps))
 	}
@@ -66,8 +67,7 @@ func (q *Queue) encodeFramed(op *Operation, encode func(*Encoder), number uint64
 	if e.maintained {
 		e.Words = q.l2.after(e.Words, op, q.group.device.Chip)
 	}
-	if q.spans != nil {
+	if !tags.Safety && q.spans != nil {
 		e.Words = hal.TimestampWhenIdle(e.Words, q.commands.Address+uint64(stamps+hal.TimestampBytes))
 	}
-
 }

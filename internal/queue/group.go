@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/nvrm-go/nvrm/build/tags"
 	"github.com/nvrm-go/nvrm/internal/backend"
 	"github.com/nvrm-go/nvrm/internal/core"
 	"github.com/nvrm-go/nvrm/internal/entry"
@@ -218,7 +219,10 @@ func (g *Group) Synchronize(call *entry.Call) error {
 	if isDropped(err) {
 		err = errs.First(g.unreportedLosses(), err)
 	}
-	return g.collectAfter(call, errs.First(g.awaitHostFunctions(call), err))
+	if !tags.Safety {
+		err = errs.First(g.awaitHostFunctions(call), err)
+	}
+	return g.collectAfter(call, err)
 }
 
 // Free stops the work that is left, and releases the group with its remaining
@@ -227,6 +231,14 @@ func (g *Group) Synchronize(call *entry.Call) error {
 // finish later, and owner keeps its dependencies until then.
 func (g *Group) Free(call *entry.Call, owner *core.Object, finish func(*entry.Call) error) error {
 	g.device.Lib().Domain().RemoveTenant(call, &g.tenant)
+	g.stopCollector(call)
+	// Whoever else can still hold control does so for one brief request. Only a lockdown
+	// ends this wait, and then the channels may still run, so nothing is freed.
+	patient := call.Fork()
+	patient.Timeout = forever
+	if err := g.control.Acquire(patient); err != nil {
+		return err
+	}
 	err := g.closeChannels(call)
 	g.visitors.Wait()
 	_ = g.Routines.Stopped(call, nil) // It only passes a cause on.
@@ -238,14 +250,8 @@ func (g *Group) Free(call *entry.Call, owner *core.Object, finish func(*entry.Ca
 	return errs.First(err, g.freeHeldBack(call, owner, release))
 }
 
+// closeChannels frees every queue, and releases g.control, which the caller holds.
 func (g *Group) closeChannels(call *entry.Call) (err error) {
-	g.stopCollector(call)
-	// Whoever else can still hold control is a host function's goroutine, for one brief request.
-	patient := call.Fork()
-	patient.Timeout = forever
-	if err := g.control.Acquire(patient); err != nil {
-		return err
-	}
 	defer g.control.Release()
 	for _, q := range g.Queues() {
 		err = errs.First(err, q.free(call))

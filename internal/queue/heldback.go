@@ -76,7 +76,7 @@ func (h *Hold) prune(call *entry.Call) bool {
 	for !tags.Safety && len(h.hostFunctions) > 0 && h.hostFunctions[0].over(call) {
 		h.hostFunctions = h.hostFunctions[1:]
 	}
-	return len(h.points) == 0 && len(h.hostFunctions) == 0
+	return len(h.points) == 0 && (tags.Safety || len(h.hostFunctions) == 0)
 }
 
 func (g *Group) holdBack(call *entry.Call, m heldMemory) {
@@ -92,11 +92,11 @@ func (h *heldBack) file(call *entry.Call, m heldMemory) {
 	switch {
 	case m.prune(call):
 		h.ready = append(h.ready, m)
-	case len(m.points) > 0:
+	case tags.Safety || len(m.points) > 0:
 		p := m.points[0]
 		s := shelfOf(&h.byEpoch, p.epoch, p)
 		s.earliest.number, s.memory = min(s.earliest.number, p.number), append(s.memory, m)
-	case !tags.Safety:
+	default:
 		p := m.hostFunctions[0]
 		s := shelfOf(&h.byHost, p.runner, p)
 		s.earliest.number, s.memory = min(s.earliest.number, p.number), append(s.memory, m)

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/nvrm-go/nvrm/build/tags"
 	"github.com/nvrm-go/nvrm/internal/entry"
 	"github.com/nvrm-go/nvrm/internal/errs"
 )
@@ -96,7 +97,7 @@ func (q *Queue) pendingLoss() error {
 // Admit returns what an enqueue would be refused with, for an owner's call that
 // queues nothing.
 func (q *Queue) Admit(call *entry.Call) error {
-	if q.group.Fault() != nil || troubled(q.notifier) || q.loss.Load().refusesWork() || q.straggler.Load() != nil {
+	if q.group.Fault() != nil || troubled(q.notifier) || q.loss.Load().refusesWork() || !tags.Safety && q.straggler.Load() != nil {
 		return q.attend(call)
 	}
 	return nil
@@ -123,7 +124,7 @@ func (q *Queue) attend(call *entry.Call) error {
 	if err == nil && q.loss.Load().refusesWork() {
 		err = q.pendingLoss()
 	}
-	if err == nil {
+	if !tags.Safety && err == nil {
 		err = q.awaitStragglerBeforeWork(call)
 	}
 	return q.Report(call, q.Tail(), err)
@@ -151,8 +152,10 @@ func (q *Queue) Report(call *entry.Call, p Point, err error) error {
 
 // reportStop is Report for an error that says that work has stopped.
 func (q *Queue) reportStop(call *entry.Call, err error) error {
-	if waitErr := q.awaitStraggler(call); waitErr != nil {
-		return waitErr
+	if !tags.Safety {
+		if waitErr := q.awaitStraggler(call); waitErr != nil {
+			return waitErr
+		}
 	}
 	// A waiter that wakes late must not take the report of a later loss.
 	if l := q.loss.Load(); l != nil && l.resets <= errs.OriginOf(err.(*errs.Error)).Resets {
@@ -164,7 +167,7 @@ func (q *Queue) reportStop(call *entry.Call, err error) error {
 // afterStopped returns err, but if that says that p's work has stopped, only once
 // a host function of that work has too.
 func (p Point) afterStopped(call *entry.Call, err error) error {
-	if p.epoch == nil || !saysStopped(err) {
+	if tags.Safety || p.epoch == nil || !saysStopped(err) {
 		return err
 	}
 	return errs.First(p.epoch.queue.awaitStraggler(call), err)

@@ -19,12 +19,10 @@ type outputDue struct{ number, pass uint64 }
 
 // ExpectOutput comes before the enqueue of work that may print, or that waits for such work.
 func (q *Queue) ExpectOutput() {
-	if !tags.Safety && !q.prints.Load() {
+	if !q.prints.Load() {
 		q.prints.Store(true)
 	}
 }
-
-func (q *Queue) mayPrint() bool { return !tags.Safety && q.prints.Load() }
 
 // printed follows a poll of a queue that may print, and takes its first result. It
 // reports whether the work has finished and its output is written. While the work runs

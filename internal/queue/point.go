@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"sync/atomic"
 
+	"github.com/nvrm-go/nvrm/build/tags"
 	"github.com/nvrm-go/nvrm/internal/config"
 	"github.com/nvrm-go/nvrm/internal/entry"
 )
@@ -82,8 +83,8 @@ func (p Point) poll(call *entry.Call) (bool, error) {
 			raise(&e.verified, p.number)
 			g.hostReturns.Load() // See the field.
 		}
-		err := g.Fault()
-		return reached && err == nil, err
+		// The group had no fault just now, since that would have ended the epoch first.
+		return reached, nil
 	}
 }
 
@@ -102,10 +103,8 @@ func (p Point) outcome(call *entry.Call, end *epochEnd) (bool, error) {
 
 // raise makes a at least value.
 func raise(a *atomic.Uint64, value uint64) {
-	for {
-		if old := a.Load(); old >= value || a.CompareAndSwap(old, value) {
-			return
-		}
+	for old := a.Load(); old < value; old = a.Load() {
+		a.CompareAndSwap(old, value)
 	}
 }
 
@@ -120,7 +119,7 @@ func (p Point) wait(call *entry.Call) error {
 		if err == nil {
 			done, err = p.poll(call)
 		}
-		if err == nil && q.mayPrint() {
+		if !tags.Safety && err == nil && q.prints.Load() {
 			err = p.attendToOutput(call, done)
 		}
 		if err == nil && !done {
@@ -142,7 +141,7 @@ func (p Point) rest(call *entry.Call, round int, flushed bool) error {
 	}
 	// If the work is not on its way, or is over and could not be verified, then a
 	// resource manager is silent and no wake-up will come.
-	if !flushed || round > spins && p.Over() && q.group.importsFences.Load() {
+	if !flushed || round > spins && q.group.importsFences.Load() && p.Over() {
 		return call.Pause()
 	}
 	left, err := call.Left()
@@ -181,7 +180,7 @@ func (p Point) observed(call *entry.Call) {
 	if tell := q.lib.Observer.Completed; tell != nil && e.end.Load() == nil {
 		tell(e.channel, p.number-e.base)
 	}
-	if q.lib.Observer.Span != nil {
+	if !tags.Safety && q.lib.Observer.Span != nil {
 		p.ReportSpans(call)
 	}
 }
@@ -193,7 +192,7 @@ func (p Point) ask(call *entry.Call, withOutput bool) (bool, error) {
 		return false, err
 	}
 	done, err := p.poll(call)
-	if err == nil && withOutput && p.epoch.queue.mayPrint() {
+	if !tags.Safety && err == nil && withOutput && p.epoch.queue.prints.Load() {
 		done, err = p.printed(call, done)
 	}
 	if done {

@@ -109,7 +109,7 @@ type Queue struct {
 	// completion holds the commands that end every operation, but for its number.
 	completion [completionWords]uint32
 	encoder    Encoder
-	spans      *spans // nil unless an observer wants them
+	spans      *spans // nil unless an observer wants them; the safety build has no trace
 	report     tools.Operation
 }
 
@@ -178,7 +178,7 @@ func (q *Queue) Open(call *entry.Call, g *Group, space *memory.Space, spec Spec)
 	q.uses = make([]*Resource, powerOfTwo(max(depth*usesPerOperation, MaxUses)))
 	q.fences.importing = entry.NewSemaphore()
 	q.encoder.queue = q
-	if q.lib.Observer.Span != nil {
+	if !tags.Safety && q.lib.Observer.Span != nil {
 		q.spans = newSpans(len(q.records))
 	}
 	if err := q.allocate(call, depth); err != nil {
@@ -313,11 +313,11 @@ func (q *Queue) stop(call *entry.Call, closed bool) {
 		running = e.host.stop(closed)
 	}
 	q.stopped, q.closed = true, closed
-	if running != nil {
+	if !tags.Safety && running != nil {
 		q.straggler.Store(running)
 	}
 	q.mu.Unlock(&call.Held)
-	if running != nil {
+	if !tags.Safety && running != nil {
 		q.group.addStraggler(call, running)
 	}
 }

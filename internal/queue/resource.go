@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/nvrm-go/nvrm/build/tags"
 	"github.com/nvrm-go/nvrm/internal/core"
 	"github.com/nvrm-go/nvrm/internal/entry"
 	"github.com/nvrm-go/nvrm/internal/memory"
@@ -110,12 +111,12 @@ func (g *Group) After(call *entry.Call, own *Queue, targets []Target) error {
 
 func (q *Queue) after(call *entry.Call, targets []Target) error {
 	// A host function that makes the call stands at its own place in its stream.
-	insideStream := q.Tail().behindCaller(call)
+	insideStream := !tags.Safety && q.Tail().behindCaller(call)
 	needed, finished, err := q.dependency(call, targets)
 	switch {
 	case err != nil:
 		return err
-	case needed.epoch != nil && !insideStream:
+	case needed.epoch != nil && (tags.Safety || !insideStream):
 		err := needed.await(call)
 		if isTimeout(err) {
 			markOverdue(call, []Point{needed})
@@ -159,7 +160,7 @@ func (q *Queue) dependency(call *entry.Call, targets []Target) (needed, finished
 		if targets[i].Kernels {
 			number = max(number, q.lastLaunch)
 		}
-		if targets[i].HostFunctions && e.host != nil {
+		if !tags.Safety && targets[i].HostFunctions && e.host != nil {
 			number = max(number, e.host.last)
 		}
 	}
@@ -199,7 +200,8 @@ type footprint struct {
 // caller holds q.mu.
 func (q *Queue) unfinishedFootprint(finished uint64) footprint {
 	host := q.epoch.Load().host
-	f := footprint{launches: q.lastLaunch > finished, hostFunctions: host != nil && host.last > finished, unknown: finished < q.reclaimed}
+	f := footprint{launches: q.lastLaunch > finished, unknown: finished < q.reclaimed}
+	f.hostFunctions = !tags.Safety && host != nil && host.last > finished
 	seen := map[*Resource]bool{}
 	for position := q.usesTail; position < q.usesHead; position++ {
 		if r := *q.use(position); !seen[r] {
@@ -219,7 +221,7 @@ func (l *loss) concerns(targets []Target) bool {
 		if l.suspected.Load() && !t.Read {
 			continue
 		}
-		if f.unknown && t.Memory != nil || f.launches && t.Kernels || f.hostFunctions && t.HostFunctions {
+		if f.unknown && t.Memory != nil || f.launches && t.Kernels || !tags.Safety && f.hostFunctions && t.HostFunctions {
 			return true
 		}
 		for j := range f.memory {

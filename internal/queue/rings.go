@@ -109,7 +109,7 @@ func (q *Queue) reclaim() bool {
 	if finished <= q.reclaimed || finished > q.last {
 		return finished == q.reclaimed
 	}
-	if !tags.Safety && q.spans != nil { // The safety build has no trace.
+	if !tags.Safety && q.spans != nil {
 		q.reportSpans(finished)
 	}
 	q.reclaimUpTo(finished)

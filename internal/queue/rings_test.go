@@ -104,6 +104,9 @@ func TestAnOperationStaysInItsRoom(t *testing.T) {
 		}
 		// Each of the two invalidations is shorter on this chip than on some.
 		room := op.Words + 2*(hal.InvalidateWords-len(r.group.device.Chip.InvalidateL2(nil)))
+		if tags.Safety {
+			room += 2 * hal.SemaphoreWords // It takes no timestamps.
+		}
 		exceed(room, 1)
 		if tags.Safety {
 			fataltest.Raises(r.T, errs.FatalLogic, "room", func() { exceed(room+1, 1) })

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/nvrm-go/nvrm/build/tags"
 	"github.com/nvrm-go/nvrm/internal/backend"
 	"github.com/nvrm-go/nvrm/internal/entry"
 	"github.com/nvrm-go/nvrm/internal/errs"
@@ -34,7 +35,7 @@ func (g *Group) lookForFault(call *entry.Call) error {
 // means that the group is running.
 func (g *Group) check(call *entry.Call) error {
 	err := g.findFault(call)
-	if saysStopped(err) {
+	if !tags.Safety && saysStopped(err) {
 		return errs.First(g.awaitLastOutput(call), err)
 	}
 	return err
@@ -54,9 +55,6 @@ func (g *Group) findFault(call *entry.Call) error {
 // explain puts the group's fault in place of a backend's error that only hints at it.
 func (g *Group) explain(call *entry.Call, err error) error {
 	if err == nil || !errors.Is(err, errs.GPUFault) && !errors.Is(err, errs.DeviceLost) {
-		return err
-	}
-	if saysStopped(err) {
 		return err
 	}
 	return errs.First(g.check(call), err)
@@ -176,12 +174,14 @@ func (g *Group) reset(call *entry.Call, recovering []errs.Origin) error {
 	if err := g.restartIfDue(call, recovering); err != nil {
 		return err
 	}
-	// A host function may call the library, so this wait must not hold g.control.
-	if err := g.awaitOrAbandonHostFunctions(call); err != nil {
-		return err
+	if !tags.Safety {
+		// A host function may call the library, so this wait must not hold g.control.
+		if err := g.awaitOrAbandonHostFunctions(call); err != nil {
+			return err
+		}
+		// A writer that is too slow for this call holds up later waits, and not the Reset.
+		_ = g.awaitLastOutput(call)
 	}
-	// A writer that is too slow for this call holds up later waits, and not the Reset.
-	_ = g.awaitLastOutput(call)
 	_, err := g.Collect(call)
 	return err
 }

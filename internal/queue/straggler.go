@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/nvrm-go/nvrm/build/tags"
 	"github.com/nvrm-go/nvrm/internal/entry"
 	"github.com/nvrm-go/nvrm/internal/errs"
 )
@@ -40,9 +39,6 @@ func (h *hostRunner) look(call *entry.Call) hostState {
 // behindCaller reports whether the work up to p cannot finish before the calling
 // goroutine has returned from a host function.
 func (p Point) behindCaller(call *entry.Call) bool {
-	if tags.Safety {
-		return false
-	}
 	q := p.epoch.queue
 	q.mu.Lock(&call.Held)
 	h := p.epoch.host
@@ -54,9 +50,6 @@ func (p Point) behindCaller(call *entry.Call) bool {
 // awaitStraggler waits until the function that was running when the queue stopped
 // has returned or is abandoned, unless the caller is that function.
 func (q *Queue) awaitStraggler(call *entry.Call) error {
-	if tags.Safety {
-		return nil
-	}
 	for h := q.straggler.Load(); h != nil; h = q.straggler.Load() {
 		switch state := h.look(call); {
 		case !state.running || state.abandoned:
@@ -87,7 +80,7 @@ func (h *hostRunner) locate(err error) error {
 // awaitStragglerBeforeWork keeps new work from running beside a straggler. The
 // straggler itself is told that its stream was reset.
 func (q *Queue) awaitStragglerBeforeWork(call *entry.Call) error {
-	if err := q.awaitStraggler(call); err != nil || tags.Safety {
+	if err := q.awaitStraggler(call); err != nil {
 		return err
 	}
 	h := q.straggler.Load()
@@ -109,9 +102,6 @@ func (g *Group) awaitHostFunctions(call *entry.Call) (err error) {
 // awaitOrAbandonHostFunctions waits for every straggler, also of closed queues.
 // When the call's time is up, it abandons those that are left.
 func (g *Group) awaitOrAbandonHostFunctions(call *entry.Call) error {
-	if tags.Safety {
-		return nil
-	}
 	for _, h := range g.stragglers(call) {
 		err := h.epoch.queue.awaitStraggler(call)
 		if isTimeout(err) {
@@ -149,9 +139,6 @@ func (p hostPoint) over(call *entry.Call) bool {
 // made when the group had been reset this often. A straggler from before then
 // cannot have been given it.
 func (g *Group) unfinishedHostFunctions(call *entry.Call, resets uint64) (points []hostPoint) {
-	if tags.Safety {
-		return nil
-	}
 	for _, q := range g.Queues() {
 		q.mu.Lock(&call.Held)
 		if h := q.epoch.Load().host; h != nil {

@@ -84,13 +84,13 @@ func (q *Queue) TrySubmit(call *entry.Call, op *Operation, encode func(*Encoder)
 			return op.After, err
 		}
 	}
-	if op.outside != nil && op.outside.epoch != nil && op.outside.epoch != epoch {
+	if op.outside != nil && (tags.Safety || op.outside.epoch != nil) && op.outside.epoch != epoch {
 		return Point{}, errEpochOver
 	}
 
 	// The operation's room has its data first, then any timestamps, then its commands.
 	dataBytes := (op.DataBytes + 3) &^ 3
-	if q.spans != nil {
+	if !tags.Safety && q.spans != nil {
 		dataBytes = fatal.RoundUp(dataBytes, hal.TimestampBytes) + spanBytes
 	}
 	size := dataBytes + 4*(op.Words+frameWords)
@@ -143,7 +143,7 @@ func (q *Queue) TrySubmit(call *entry.Call, op *Operation, encode func(*Encoder)
 	if e.maintained {
 		q.l2.note(op, number)
 	}
-	if op.Engines == 0 && (op.Description.Kind == KindWait || op.outside != nil) {
+	if op.Engines == 0 && (op.Description.Kind == KindWait || !tags.Safety && op.outside != nil) {
 		q.trackWait(epoch, op.outside, number)
 	}
 	if tags.Safety {
@@ -269,7 +269,7 @@ func (q *Queue) Flush(call *entry.Call) error {
 func (q *Queue) WaitOnGPU(call *entry.Call, description *Description, p Point) error {
 	other := p.Queue()
 	if other != nil {
-		if other.mayPrint() {
+		if !tags.Safety && other.prints.Load() {
 			q.ExpectOutput()
 		}
 		if err := other.flush(call); err != nil {
