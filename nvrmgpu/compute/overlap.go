@@ -55,9 +55,9 @@ func (t *transfer) checkOverlap(dst, src location) error {
 }
 
 // cpuLocation is the side's location for comparing it with a Host slice, which may
-// have come from Buffer.Bytes.
+// have come from Buffer.Bytes. A buffer that the CPU has not mapped keeps its own.
 func (s *side) cpuLocation() location {
-	if s.buffer != nil {
+	if s.buffer != nil && s.buffer.region.Bytes() != nil {
 		return location{offset: memory.AddressOf(s.buffer.region.Bytes())}
 	}
 	return s.location()
