@@ -20,6 +20,7 @@
 package graph
 
 import (
+	"github.com/nvrm-go/nvrm/build/tags"
 	"github.com/nvrm-go/nvrm/internal/entry"
 	"github.com/nvrm-go/nvrm/internal/errs"
 	"github.com/nvrm-go/nvrm/internal/fatal"
@@ -35,7 +36,7 @@ import (
 type Graph struct {
 	// Resource stands for the graph, and all that it names, in queued work.
 	Resource *queue.Resource
-	// Traced adds a timestamp around each node.
+	// Traced adds a timestamp around each node. The safety build ignores it.
 	Traced bool
 
 	// nodes are in the order of recording, and after Encode in that of their commands.
@@ -80,7 +81,7 @@ func (g *Graph) wordsOf(n *Node) int {
 }
 
 // chains reports whether n joins c. A trace needs commands between the nodes, for their timestamps.
-func (g *Graph) chains(c *chain, n *Node) bool { return !g.Traced && c.takes(n) }
+func (g *Graph) chains(c *chain, n *Node) bool { return (tags.Safety || !g.Traced) && c.takes(n) }
 
 // Add appends a node. It runs after all those before it, except those in other branches of an open fork.
 func (g *Graph) Add(n Node) {

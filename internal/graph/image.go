@@ -3,6 +3,7 @@ package graph
 import (
 	"sync/atomic"
 
+	"github.com/nvrm-go/nvrm/build/tags"
 	"github.com/nvrm-go/nvrm/internal/fatal"
 	"github.com/nvrm-go/nvrm/internal/hal"
 	"github.com/nvrm-go/nvrm/internal/memory"
@@ -64,14 +65,14 @@ func (g *Graph) layOut() {
 			l.engines |= queue.CopyEngine
 		case n.Launch != nil:
 			l.engines |= queue.ComputeEngine
-			l.prints = l.prints || n.Launch.Prints
+			l.prints = !tags.Safety && (l.prints || n.Launch.Prints)
 		case !known:
 			l.events[n.Event] = l.times
 			l.times += hal.TimestampBytes
 		}
 	}
 	end := l.times
-	if g.Traced {
+	if !tags.Safety && g.Traced {
 		end = l.timeOf(len(g.nodes) + 1)
 	}
 	l.data = fatal.RoundUp(end, hal.DataAlign)
@@ -107,7 +108,7 @@ func (m *image) encode() (words int, patches []patch) {
 		launches.reportLane(n, i, m.bytes, m.address)
 		data += n.dataBytes()
 	}
-	if m.graph.Traced {
+	if !tags.Safety && m.graph.Traced {
 		w = hal.TimestampWhenIdle(w, m.address+uint64(l.timeOf(len(nodes))))
 	}
 	// The progress words go back to 0, for a launch that has not started. That also gives
@@ -127,7 +128,7 @@ func (m *image) encode() (words int, patches []patch) {
 // encodeNode appends the commands of the node at a position. Its data goes at an offset of the image.
 func (m *image) encodeNode(w []uint32, position, data int, found func(patch)) []uint32 {
 	l, n := &m.graph.layout, &m.graph.nodes[position]
-	if m.graph.Traced {
+	if !tags.Safety && m.graph.Traced {
 		w = hal.Timestamp(w, m.address+uint64(l.timeOf(position)))
 	}
 	switch {
@@ -160,6 +161,9 @@ func (m *image) Running([]byte) []queue.RunningNode { return m.graph.reached(m.b
 
 // Times implements queue.GraphProgress.
 func (m *image) Times(start, end uint64, report func(node *queue.Description, bytes int, start, end uint64)) {
+	if tags.Safety {
+		return
+	}
 	l := &m.graph.layout
 	for i, n := range m.graph.nodes {
 		from, to := queue.ReadTimestamp(m.bytes[l.timeOf(i):]), queue.ReadTimestamp(m.bytes[l.timeOf(i+1):])

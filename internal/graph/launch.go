@@ -3,6 +3,7 @@ package graph
 import (
 	"errors"
 
+	"github.com/nvrm-go/nvrm/build/tags"
 	"github.com/nvrm-go/nvrm/internal/entry"
 	"github.com/nvrm-go/nvrm/internal/hal"
 	"github.com/nvrm-go/nvrm/internal/queue"
@@ -17,7 +18,7 @@ var (
 
 // Launch queues the graph on q. It waits only for q's own earlier work.
 func (g *Graph) Launch(call *entry.Call, q *queue.Queue, state *hal.State, args *Arguments) error {
-	if g.layout.prints {
+	if !tags.Safety && g.layout.prints {
 		q.ExpectOutput()
 	}
 	var record launchRecord
@@ -82,7 +83,7 @@ func (g *Graph) tryLaunch(call *entry.Call, q *queue.Queue, state *hal.State, ar
 	if err != nil {
 		return m.launch, err
 	}
-	if g.Traced {
+	if !tags.Safety && g.Traced {
 		m.launch.ReportSpans(call) // before this launch overwrites the last one's times
 	}
 	op := &queue.Operation{
@@ -154,7 +155,7 @@ func (g *Graph) pickImage(q *queue.Queue, patched bool) (int, error) {
 			i += len(g.images)
 		}
 		switch launch := g.images[i].launch; {
-		case !patched && !g.Traced && launch.Queue() == q:
+		case !patched && (tags.Safety || !g.Traced) && launch.Queue() == q:
 			// Nothing is rewritten, and one queue's launches do not overlap.
 			return i, nil
 		case launch.Over():
@@ -168,7 +169,7 @@ func (g *Graph) pickImage(q *queue.Queue, patched bool) (int, error) {
 	switch {
 	case idle >= 0:
 		return idle, nil
-	case ours >= 0 && !patched:
+	case !tags.Safety && ours >= 0 && !patched:
 		// A trace only prefers an idle image, so that no launch's times are overwritten.
 		return ours, nil
 	case anyTheirs:

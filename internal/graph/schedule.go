@@ -3,6 +3,7 @@ package graph
 import (
 	"slices"
 
+	"github.com/nvrm-go/nvrm/build/tags"
 	"github.com/nvrm-go/nvrm/internal/hal"
 	"github.com/nvrm-go/nvrm/internal/tools"
 )
@@ -130,7 +131,7 @@ func (g *Graph) schedule(observed bool) {
 		return
 	}
 	// A trace needs a wait around each node, so its branches run as they were recorded.
-	if !g.Traced {
+	if tags.Safety || !g.Traced {
 		g.arrange(r.whole.stages)
 	}
 	if observed {

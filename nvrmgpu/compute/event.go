@@ -111,14 +111,17 @@ func eventDone(call *entry.Call, e *event) (bool, error) {
 //
 //nvrm:call Event.Since subset=safety modes=all
 func since(call *entry.Call, e *event, start *Event) (time.Duration, error) {
-	first, err := argument(e.context, "start", (*handle.Ref[event])(start))
-	if err != nil {
-		return 0, err
+	first := (*handle.Ref[event])(start).Object()
+	if first == nil {
+		return 0, core.NoHandle("start")
 	}
 	if !first.Enter() {
 		return 0, first.refusal("start")
 	}
 	defer first.Leave()
+	if first.context != e.context {
+		return 0, first.refusal("start")
+	}
 	from, fromErr := first.state.Time(call)
 	to, toErr := e.state.Time(call)
 	if err := errs.First(fromErr, toErr); err != nil {

@@ -158,7 +158,7 @@ func (v *launch) checkCooperative(l *Launch) error {
 	return nil
 }
 
-func (f *function) prints() bool { return !tags.Safety && f.Calls&cubin.Printf != 0 }
+func (f *function) prints() bool { return f.Calls&cubin.Printf != 0 }
 
 func argName(i int) string { return "args[" + strconv.Itoa(i) + "]" }
 
@@ -278,7 +278,7 @@ func streamLaunch(call *entry.Call, s *stream, l *Launch, args ...Arg) error {
 		return err
 	}
 	f := v.function
-	if f.prints() {
+	if !tags.Safety && f.prints() {
 		s.queue.ExpectOutput()
 	}
 	op := &queue.Operation{

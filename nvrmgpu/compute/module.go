@@ -82,7 +82,7 @@ func (m *module) load(call *entry.Call, image []byte, attr *ModuleAttr) error {
 		return err
 	}
 	library, err := routines.For(m.layout, c.device.Info.SMVersion)
-	if err != nil {
+	if err != nil { //nvrm:defensive The routines are built in for every chip, and fail to load only if a new chip is added without them.
 		return err
 	}
 	deepest := 0

@@ -133,18 +133,18 @@ func (s *side) check(name string, owner *gpuContext, r *recorder, region *Region
 
 func (s *side) checkMemory(name string, owner *gpuContext, r *recorder, region *Region) (err error) {
 	switch host, buffer, array := region.Host != nil, region.Buffer != nil, region.Array != nil; {
-	case buffer && !host && !array:
-		s.buffer, err = bufferArgument(owner, r, name, ".Buffer", region.Buffer)
-	case array && !host && !buffer:
-		s.array, err = arrayArgument(owner, name, region.Array)
-	case host && !buffer && !array && r != nil:
-		err = errs.Bad("%s.Host is set, but a graph cannot hold a Host slice; use a Buffer", name)
-	case host && !buffer && !array:
-		s.host = region.Host
-	case host || buffer || array:
+	case host && (buffer || array) || buffer && array:
 		err = errs.Bad("%s has more than one of Host, Buffer and Array; it needs exactly 1", name)
-	default:
+	case buffer:
+		s.buffer, err = bufferArgument(owner, r, name, ".Buffer", region.Buffer)
+	case array:
+		s.array, err = arrayArgument(owner, name, region.Array)
+	case !host:
 		err = errs.Bad("%s has none of Host, Buffer and Array; it needs exactly 1", name)
+	case r != nil:
+		err = errs.Bad("%s.Host is set, but a graph cannot hold a Host slice; use a Buffer", name)
+	default:
+		s.host = region.Host
 	}
 	return err
 }
