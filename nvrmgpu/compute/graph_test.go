@@ -1,0 +1,138 @@
+package compute
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"testing"
+
+	"github.com/nvrm-go/nvrm/internal/graph"
+	"github.com/nvrm-go/nvrm/internal/hal"
+	"github.com/nvrm-go/nvrm/internal/handle"
+	"github.com/nvrm-go/nvrm/nvrmgpu"
+)
+
+var oneCopy = &GraphAttr{Copies: 1}
+
+// occupy makes a stalled stream hold the only copy of g, so that other streams encode
+// it afresh. Its launch runs once release is called.
+func (r *rig) occupy(g *Graph, args ...Arg) (release func()) {
+	s := r.newStream()
+	release = r.stall(s)
+	r.ok(s.LaunchGraphWith(g, args...))
+	return release
+}
+
+// bothWays runs a test with launches from the graph's own copy, and then with launches that
+// are encoded afresh. The test calls prepare with its graph, and with arguments to spare.
+func bothWays(t *testing.T, s setup, test func(r *rig, prepare func(*Graph, ...Arg))) {
+	t.Run("from a copy", func(t *testing.T) {
+		onBoardWith(t, s, func(r *rig) { test(r, func(*Graph, ...Arg) {}) })
+	})
+	t.Run("afresh", func(t *testing.T) {
+		onBoardWith(t, s, func(r *rig) { test(r, func(g *Graph, args ...Arg) { r.occupy(g, args...) }) })
+	})
+}
+
+func TestAParamMayHaveAnySize(t *testing.T) {
+	type pose struct{ scale, _, x, y float32 }
+	bothWays(t, setup{}, func(r *rig, prepare func(*Graph, ...Arg)) {
+		move := r.oneThread(visionKernels, "move_points")
+		g := r.graph(oneCopy, func(rec *Recorder) error {
+			return rec.Launch(move, InputOf[float32](rec, 2).Arg(), Value(int32(1)), Param[pose](rec))
+		})
+		prepare(g, sliceWith[float32](r, 0, 0).Arg(), Value(pose{}))
+		xy := sliceWith[float32](r, 1, 2)
+		r.ok(r.stream.LaunchGraphWith(g, xy.Arg(), Value(pose{scale: 2, x: 10, y: 20})), r.stream.Synchronize(r.Context()))
+		equal(r, "the point", [2]float32(must(xy.View())), [2]float32{12, 24})
+	})
+}
+
+func TestAReadOnlyInputIsRefusedForItsRealFault(t *testing.T) {
+	onBoard(t, func(r *rig) {
+		out, b := sliceWith[int32](r, 1), r.readOnly(8)
+		g := r.graph(nil, func(rec *Recorder) error {
+			return rec.Copy(copyOf(Region{Buffer: out.Buffer()}, Region{Buffer: InputOf[int32](rec, 1).Buffer()}, 4))
+		})
+		r.refused(r.stream.LaunchGraphWith(g, Ptr(b, 2)), "args[0] starts at byte 2", "aligned to 4")
+		r.refused(r.stream.LaunchGraphWith(g, Ptr(b, 5)), "args[0] has 3 bytes; the graph needs at least 4")
+		r.ok(r.stream.LaunchGraphWith(g, Ptr(b, 4)))
+		holds(r, out, 0)
+	})
+}
+
+func TestATimeoutInAnEmptyGraphNamesNoNode(t *testing.T) {
+	onBoard(t, func(r *rig) {
+		g := r.graph(&GraphAttr{Label: "empty"}, nothing)
+		release := r.board.Hold()
+		r.ok(r.stream.LaunchGraph(g))
+		r.fails(r.stream.Synchronize(r.Context()), nvrmgpu.ErrTimeout, "is graph empty: ")
+		release()
+		r.sync()
+	})
+}
+
+// The launch takes two operations when it is encoded afresh, and only the last hands the results over.
+func TestAnEventInALargeGraphHandsCachedResultsOverOnce(t *testing.T) {
+	const count = 2000
+	bothWays(t, unchecked, func(r *rig, prepare func(*Graph, ...Arg)) {
+		e, b := r.event(), must(r.gpu.CreateBuffer(count*planeBytes, &BufferAttr{GPUCached: true}))
+		g := r.graph(oneCopy, func(rec *Recorder) error {
+			return errors.Join(rec.Fill(planes(rec.Input(count*planeBytes), count, 7)), rec.Record(e))
+		})
+		prepare(g, Ptr(r.buffer(count*planeBytes), 0))
+		before := r.board.Usage().CacheFlushes
+		r.ok(r.stream.LaunchGraph(g, b), e.Synchronize(r.Context()))
+		equal(r, "the count of bytes set", bytes.Count(must(b.Bytes()), []byte{7}), 2*count)
+		// That is an invalidation before the work, and a flush and another after it.
+		equal(r, "the count of flushes", r.board.Usage().CacheFlushes-before, 3)
+	})
+}
+
+// A real GPU may turn to another stream between a launch's commands and its kernels. The
+// simulated one does not, so this looks at what the launches have left in the pool.
+func TestNoTwoStreamsShareTheHeaderOfAnInputsTexture(t *testing.T) {
+	bothWays(t, unchecked, func(r *rig, prepare func(*Graph, ...Arg)) {
+		const widest = graph.MaxHeaders
+		read, integers := r.oneThread(workloadKernels, "read_texture"), &TextureAttr{ReadIntegers: true}
+		g := r.graph(oneCopy, func(rec *Recorder) (err error) {
+			in, out := rec.Input(widest), InputOf[uint32](rec, widest)
+			for i := range widest {
+				texture := must(r.gpu.CreateTexture(TextureSource{Buffer: in, Width: 1 + i}, integers))
+				err = errors.Join(err, rec.Launch(read, out.Sub(i, i+1).Arg(), Tex(texture)))
+			}
+			return err
+		})
+		prepare(g, Ptr(r.buffer(widest), 0), Ptr(r.buffer(4*widest), 0))
+		streams := []*Stream{r.stream}
+		for {
+			s, err := r.gpu.CreateStream(&StreamAttr{QueueDepth: 2, StagingBytes: minStagingBytes})
+			if err != nil {
+				r.fails(err, nvrmgpu.ErrResource, "at most 64 streams")
+				break
+			}
+			streams = append(streams, s)
+		}
+
+		var inputs []*Buffer
+		for i, s := range []*Stream{streams[0], streams[1], streams[len(streams)-2], streams[len(streams)-1]} {
+			in, out := r.buffer(widest), must(CreateSlice[uint32](r.gpu, widest, nil))
+			must(in.Bytes())[0] = byte(10 + i)
+			r.ok(s.LaunchGraph(g, in, out.Buffer()), s.Synchronize(r.Context()))
+			for _, texel := range must(out.View()) {
+				equal(r, "a texel", texel, uint32(10+i))
+			}
+			inputs = append(inputs, in)
+		}
+		pool := r.context().textures.block.Bytes
+		for i, in := range inputs {
+			for width := 1; width <= widest; width++ {
+				// A texture of the buffer itself has the same header.
+				twin := (*handle.Ref[texture])(must(r.gpu.CreateTexture(TextureSource{Buffer: in, Width: width}, integers))).Object()
+				header := pool[twin.index*hal.DescriptorBytes:][:hal.DescriptorBytes]
+				kept := bytes.Count(pool[streamHeaders*hal.DescriptorBytes:headerPoolBytes], header)
+				equal(r, fmt.Sprintf("the count of launch %d's headers of width %d", i, width), kept, 1)
+			}
+		}
+	})
+}
