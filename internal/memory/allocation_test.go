@@ -83,3 +83,31 @@ func TestExportsAndImports(t *testing.T) {
 		r.OK(mapping.Free(r.Call()), whole.Free(r.Call()), one.Free(r.Call()), a.Free(r.Call()))
 	})
 }
+
+func TestAnExportNeedsABackendThatShares(t *testing.T) {
+	inSpace(t, fake.Options{}, func(r *fake.Rig, _ *Space) {
+		a := must(allocate(r, 1))
+		r.Fail(fake.Sharing, errs.New(errs.NotSupported, "no dma-bufs"))
+		fd, err := a.Export(r.Call(), false)
+		r.Want(err, errs.NotSupported, "no dma-bufs")
+		r.Is("-1 false", fd, a.Outside())
+		r.OK(a.Free(r.Call()))
+	})
+}
+
+func TestACardLendsOnlyImportedMemoryAndAlwaysWritable(t *testing.T) {
+	inSpace(t, fake.Options{}, func(r *fake.Rig, _ *Space) {
+		own := must(allocate(r, 1))
+		imported := must(share(r, own, 0, false, false))
+		video := must(Allocate(r.Call(), r.Device, backend.MemorySpec{Size: 1, Placement: backend.GPUOnly}))
+		r.OK(video.MarkOutside(r.Call()))
+		r.Device.Info.Traits |= backend.NoSystemExport | backend.NoReadOnlyExport
+		for _, refused := range []*Allocation{own, video} {
+			err := refused.Lend(r.Call(), false, func(int) { r.T.Error("a descriptor was lent") })
+			r.Want(err, errs.NotSupported, "only a buffer that was imported")
+		}
+		borrowed := must(share(r, imported, 1, true, false))
+		r.Is("true", borrowed.SamePages(own))
+		r.OK(borrowed.Free(r.Call()), video.Free(r.Call()), imported.Free(r.Call()), own.Free(r.Call()))
+	})
+}

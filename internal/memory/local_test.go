@@ -37,3 +37,18 @@ func TestThereIsOneCommonBlockEvenIfTwoAreAllocatedAtOnce(t *testing.T) {
 		r.Is("true", fakeOf(late.block).Closed())
 	})
 }
+
+func TestAFailureToFreeTheSecondCommonBlockKeepsNoShareOfTheFirst(t *testing.T) {
+	inSpace(t, fake.Options{}, func(r *fake.Rig, space *Space) {
+		pool := LocalPool{Space: space}
+		var first *Local
+		r.Once(fake.CreateMemory, func() (err error) {
+			first, err = pool.Common(r.Call())
+			return err
+		})
+		r.FailNext(fake.Unmap, 1, fake.ErrBroken)
+		r.Want(errorOf(pool.Common(r.Call())), errs.Resource, "broken")
+		r.OK(first.Release(r.Call()))
+		r.Is("0", r.Allocated())
+	})
+}

@@ -131,3 +131,86 @@ func TestACloseBehindOverdueWorkDoesNotWaitButStillFindsAFault(t *testing.T) {
 		})
 	})
 }
+
+func TestWhatClosedGraphsNamedIsHeldBackForAllTheirLaunches(t *testing.T) {
+	t.Attr("verifies", "SR-31")
+	for _, order := range []string{"aab", "baa"} {
+		inGroup(t, func(r *rig) {
+			queues, buffer := map[rune]*Queue{'a': r.named("a"), 'b': r.named("b")}, new(Resource)
+			launch := func(on rune) *Resource {
+				graph := new(Resource)
+				r.submit(queues[on], 0, graph)
+				return graph
+			}
+			closeGraph := func(graph *Resource) { r.Want(errorOf(r.dispose(graph, Reach{}, buffer)), errs.Timeout) }
+			// Finished launches do not pile up in a buffer that outlives many graphs.
+			closeGraph(launch('b'))
+			gpu(queues['b']).RunAll()
+			onB := launch('b')
+			closeGraph(launch('a'))
+			r.Is("1", len(buffer.inherited))
+
+			earlier, later := launch('a'), launch('a')
+			closeGraph(onB)
+			closeGraph(later)
+			closeGraph(earlier)
+			held := must(r.dispose(buffer, Reach{}))
+			gpu(queues['a']).Run(1)
+			for _, next := range order {
+				fake.Settle()
+				r.Is("held", held)
+				gpu(queues[next]).Run(1)
+			}
+			fake.Settle()
+			r.Is("freed", held)
+		})
+	}
+}
+
+func TestACloseReportsNeitherALossNorAKnownFault(t *testing.T) {
+	inGroup(t, func(r *rig) {
+		q, used := r.queue(Spec{}), new(Resource)
+		r.submit(q, 1, used)
+		closing := fake.Go(func() error { return errorOf(r.dispose(used, Reach{})) })
+		r.reset()
+		r.OK(closing())
+
+		q.Acknowledge()
+		r.Want(q.Wait(r.Call(), r.submit(q, 2)), errs.Timeout)
+		r.fault(mmuFault)
+		r.OK(q.Close(r.Call(), DropWork))
+	})
+}
+
+func TestAKnownFaultDoesNotHideALockdownFromAClose(t *testing.T) {
+	needLockdown(t)
+	inGroup(t, func(r *rig) {
+		r.submit(r.queue(Spec{}), 1)
+		r.fault(mmuFault)
+		r.LockDown()
+		r.Want(r.group.Quiesce(r.Call(), fake.ErrBroken), errs.Lockdown)
+	})
+}
+
+func TestQuiesceStopsOnlyWorkThatOutlastsIt(t *testing.T) {
+	inGroup(t, func(r *rig) {
+		q := r.queue(Spec{})
+		r.submit(q, 1)
+		r.RunInSleeps(true)
+		r.OK(r.group.Quiesce(r.Call(), fake.ErrBroken), r.group.Fault())
+		r.RunInSleeps(false)
+		stuck := r.submit(q, 2)
+		r.Want(r.group.Quiesce(r.Call(), fake.ErrBroken), errs.Timeout)
+		r.Want(stuck.Dropped(), errs.WorkDropped, "the cause was resource error: broken")
+	})
+}
+
+func TestWorkThatTimedOutAWaitForTheGroupHoldsUpNoClose(t *testing.T) {
+	inGroup(t, func(r *rig) {
+		a, b := r.named("a"), r.named("b")
+		r.submit(a, 1)
+		r.submit(b, 2)
+		r.Want(r.group.Synchronize(r.Call()), errs.Timeout, "on a is copy")
+		r.Takes(0, func() { r.Want(b.Close(r.Call(), DropWork), errs.Timeout, "already outlasted") })
+	})
+}

@@ -76,3 +76,23 @@ func TestNonsenseFromTheGPUIsAHardwareError(t *testing.T) {
 		}
 	})
 }
+
+func TestBatchedWorkIsASuspectOnlyOnceItHasBeenShown(t *testing.T) {
+	inGroup(t, func(r *rig) {
+		batch, other := r.queue(Spec{Batch: true}), r.named("other")
+		r.submit(batch, 1)
+		r.OK(batch.Flush(r.Call()))
+		r.submit(other, 2)
+		r.Want(r.fault(mmuFault), errs.GPUFault, "in copy on q or in copy on other")
+	})
+}
+
+func TestAnExplanationNeedsNeitherAnAddressNorAText(t *testing.T) {
+	inGroupWith(t, observing(tools.Observer{
+		Explain: func(uint32) (tools.FaultDetail, bool) { return tools.FaultDetail{}, true },
+	}), func(r *rig) {
+		r.submit(r.named("a"), 1)
+		r.submit(r.named("b"), 2)
+		r.Is("MMU fault (notifier code 31) in copy on a", r.fault(mmuFault).Detail)
+	})
+}

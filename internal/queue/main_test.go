@@ -193,3 +193,25 @@ func needHostFunctions(t *testing.T) {
 		t.Skip("host functions are outside the safety subset")
 	}
 }
+
+// withControlTaken runs do while the group's control is held, as by a slow request.
+func (r *rig) withControlTaken(do func()) {
+	r.OK(r.group.control.Acquire(r.Call()))
+	defer r.group.control.Release()
+	do()
+}
+
+// lose has a Reset drop one new operation of q, and tells nobody.
+func (r *rig) lose(q *Queue, uses ...*Resource) Point {
+	r.T.Helper()
+	p := r.submit(q, 0, uses...)
+	r.reset()
+	return p
+}
+
+// needLockdown skips a test in the standard build.
+func needLockdown(t *testing.T) {
+	if !tags.Safety {
+		t.Skip("the standard build never locks down")
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/nvrm-go/nvrm/build/tags"
+	"github.com/nvrm-go/nvrm/internal/hal"
 	"github.com/nvrm-go/nvrm/internal/testutil/fake"
 	"github.com/nvrm-go/nvrm/internal/tools"
 )
@@ -79,5 +80,17 @@ func TestSpansLieOnTheCPUsClock(t *testing.T) {
 		}
 		r.Is("10ns 110ns 250ns", at(100, 110, 10, 500), at(200, 210, 20, 500), at(900, 950, 30, 300))
 		r.Is("300ns 900ns", at(950, 960, 40, 800), at(1000, 1010, 900, 999))
+	})
+}
+
+func TestATimestampIsReadFromWhereTheGPUWritesIt(t *testing.T) {
+	inGroup(t, func(r *rig) {
+		q, stamp := r.queue(Spec{}), r.block(hal.TimestampBytes)
+		r.SetClock(1 << 40)
+		must(q.Submit(r.Call(), &Operation{Description: &aCopy, Words: hal.SemaphoreWords}, func(e *Encoder) {
+			e.Words = hal.Timestamp(e.Words, stamp.Address)
+		}))
+		gpu(q).RunAll()
+		r.Is(fmt.Sprint(uint64(1<<40+fake.Tick)), ReadTimestamp(stamp.Bytes))
 	})
 }

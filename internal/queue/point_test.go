@@ -5,7 +5,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nvrm-go/nvrm/build/tags"
 	"github.com/nvrm-go/nvrm/internal/config"
 	"github.com/nvrm-go/nvrm/internal/entry"
 	"github.com/nvrm-go/nvrm/internal/errs"
@@ -71,13 +70,45 @@ func TestAWaitSpinsAsConfiguredBeforeItSleeps(t *testing.T) {
 }
 
 func TestLockdownEndsAWaitWithinOneSleep(t *testing.T) {
-	if !tags.Safety {
-		t.Skip("the standard build never locks down")
-	}
+	needLockdown(t)
 	t.Attr("verifies", "SR-13")
 	inGroup(t, func(r *rig) {
 		p := r.submit(r.queue(Spec{}), 1)
 		time.AfterFunc(time.Millisecond, r.LockDown)
 		r.Takes(10*time.Millisecond, func() { r.Want(p.await(r.CallFor(time.Hour)), errs.Lockdown) })
+	})
+}
+
+func TestAWaitDuringAStopGivesWayToIt(t *testing.T) {
+	inGroup(t, func(r *rig) {
+		q := r.queue(Spec{Batch: true})
+		p := r.submit(q, 1)
+		reset := r.resetDuring(fake.Stop)
+		r.Takes(time.Millisecond, func() { r.Want(r.await(p), errs.WorkDropped) })
+		r.Is("[] 0", r.Sleeps(), gpu(q).Rings())
+		r.OK(reset())
+	})
+}
+
+func TestAQuestionDuringAResetGetsAPlainNo(t *testing.T) {
+	inGroup(t, func(r *rig) {
+		q := r.queue(Spec{})
+		p := r.submit(q, 1)
+		gpu(q).RunAll()
+		reset := r.resetDuring(fake.Restart)
+		r.Takes(0, func() { r.Is("false false", r.finished(p), must(q.Done(r.Call()))) })
+		r.OK(r.await(p), reset())
+		r.Is("true", r.finished(p))
+	})
+}
+
+func TestAWaitRingsAgainUntilTheGPUHasTheWork(t *testing.T) {
+	inGroupWith(t, remote, func(r *rig) {
+		q := r.queue(Spec{})
+		r.FailNext(fake.Ring, 3, fake.ErrUnconfirmed)
+		r.RunInSleeps(true)
+		p := r.submit(q, 1)
+		r.Takes(400*time.Microsecond, func() { r.OK(r.await(p)) })
+		r.Is("1 1", gpu(q).Rings(), len(r.Sleeps()))
 	})
 }

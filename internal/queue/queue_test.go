@@ -134,3 +134,30 @@ func TestAFailedConstructorLeavesNothingBehind(t *testing.T) {
 		})
 	}
 }
+
+func TestChannelsCanShareANotifierAtTheStartOfTheirStatuses(t *testing.T) {
+	inGroup(t, func(first *rig) {
+		first.Device.Info.Traits |= backend.NotifierAtStart
+		r := newRig(first.Rig)
+		a, b := r.queue(Spec{}), r.queue(Spec{})
+		r.Is("128 256 128", gpu(a).Spec.StatusOffset, gpu(b).Spec.StatusOffset, len(r.group.statuses))
+		r.RunInSleeps(true)
+		r.OK(r.await(r.submit(b, 1)))
+
+		shared := &memory.View[backend.Notifier](r.group.statusMemory.Bytes)[0]
+		shared.NotifierCode.Store(mmuFault)
+		shared.NotifierStatus.Store(0xFFFF << 16)
+		r.Want(r.enqueue(b), errs.GPUFault, "MMU fault")
+	})
+}
+
+func TestAChannelWithNoComputeClassBindsOnlyTheCopyEngine(t *testing.T) {
+	inGroup(t, func(r *rig) {
+		r.Device.Info.Traits |= backend.CopyOnly
+		q, work := r.cached(Spec{})
+		work(1)
+		work(2)
+		gpu(q).RunAll()
+		r.Is("[bind invalidate 1 2]", r.Ran())
+	})
+}

@@ -65,3 +65,32 @@ func TestWorkOnTheCPUEndsALossThatATimeoutHasToldOf(t *testing.T) {
 		r.OK(q.Resume(r.Call()), r.group.Synchronize(r.Call()))
 	})
 }
+
+func TestRecoverLeavesAFatalErrorAndAnotherGroupsAlone(t *testing.T) {
+	inGroup(t, func(r *rig) {
+		other := newRig(r.Rig)
+		r.queue(Spec{})
+		other.queue(Spec{})
+		fault := r.fault(mmuFault)
+		r.Is("foreign", r.recoverFrom(other.fault(mmuFault)))
+		r.Is("foreign", r.recoverFrom(errors.Join(fault, errs.New(errs.Lockdown, "earlier"))))
+		r.Is("reset", r.recoverFrom(errs.Wrap(errs.Resource, fault, "recording")))
+	})
+}
+
+func TestNothingRecoversALostDevice(t *testing.T) {
+	inGroup(t, func(r *rig) {
+		q := r.queue(Spec{})
+		earlier := r.lose(q).Dropped()
+		q.Acknowledge()
+		lost := r.submit(q, 1)
+		r.Fail(fake.Stop, fake.ErrLost)
+		r.On(fake.Sleep, func() error { gpu(q).Fault(79); return fake.ErrLost })
+		err := q.Wait(r.Call(), lost)
+		r.Want(err, errs.DeviceLost, "fallen off the bus (notifier code 79) in copy on q")
+		r.Want(lost.Dropped(), errs.DeviceLost, "q lost 1 operation")
+		r.Is("foreign", r.recoverFrom(err))
+		r.Want(errorOf(r.group.Recover(r.Call(), earlier)), errs.DeviceLost)
+		r.Is("1", r.Count(fake.Restart))
+	})
+}

@@ -1,10 +1,10 @@
 package queue
 
 import (
+	"errors"
 	"testing"
 	"time"
 
-	"github.com/nvrm-go/nvrm/build/tags"
 	"github.com/nvrm-go/nvrm/internal/errs"
 	"github.com/nvrm-go/nvrm/internal/testutil/fake"
 )
@@ -82,9 +82,7 @@ func TestNobodyHearsOfAStopBeforeTheBackendHasConfirmedIt(t *testing.T) {
 }
 
 func TestLockdownEndsAStopAndTheCollector(t *testing.T) {
-	if !tags.Safety {
-		t.Skip("the standard build never locks down")
-	}
+	needLockdown(t)
 	inGroupWith(t, remote, func(r *rig) {
 		q := r.queue(Spec{})
 		must(r.try(q, aLaunch, 1))
@@ -117,5 +115,64 @@ func TestAResetThatGetsNoAnswerMustBeRepeated(t *testing.T) {
 		r.reset()
 		r.OK(r.enqueue(q))
 		gpu(q).RunAll()
+	})
+}
+
+func TestAResetThatFailsNeverPassesForALaterCallsOwnError(t *testing.T) {
+	inGroupWith(t, remote, func(r *rig) {
+		q := r.queue(Spec{})
+		for _, kind := range []error{errs.Timeout, errs.InvalidHandle} {
+			r.FailNext(fake.Restart, 1, errs.New(kind, "cut short"))
+			r.Want(r.group.Reset(r.Call()), kind)
+			err := r.enqueue(q)
+			r.Want(err, errs.Resource, "Reset failed, and must be called again: cut short")
+			r.Is("false", errors.Is(err, kind))
+		}
+	})
+}
+
+func TestAResetGoesOnFromAStopThatGotNoAnswer(t *testing.T) {
+	inGroupWith(t, remote, func(r *rig) {
+		q := r.queue(Spec{})
+		lost := r.submit(q, 1)
+		r.Fail(fake.Stop, fake.ErrSilent)
+		r.Want(r.group.Abort(r.Call(), fake.ErrBroken), errs.Timeout)
+		r.Fail(fake.Stop, nil)
+		r.reset()
+		r.Want(lost.Dropped(), errs.WorkDropped, "the cause was resource error: broken")
+
+		// The work has stopped already, so the failure takes the place of the fault at once.
+		r.fault(mmuFault)
+		r.FailNext(fake.Stop, 1000, fake.ErrSilent)
+		r.Want(r.group.Reset(r.Call()), errs.Timeout)
+		r.Want(r.group.Fault(), errs.Resource, "Reset failed")
+	})
+}
+
+func TestACallWaitsForTheGroupsControlOnlyWithinItsTimeout(t *testing.T) {
+	t.Attr("verifies", "SR-27")
+	inGroup(t, func(r *rig) {
+		q := r.queue(Spec{})
+		objects := r.Objects()
+		r.withControlTaken(func() {
+			r.Takes(3*timeout, func() {
+				r.Want(errorOf(r.open(Spec{Depth: 1})), errs.Timeout)
+				r.Want(r.group.Reset(r.Call()), errs.Timeout)
+				r.Want(r.group.Abort(r.Call(), fake.ErrBroken), errs.Timeout)
+			})
+		})
+		r.Is("true 0", r.Objects() == objects, r.Count(fake.Stop))
+		r.OK(r.enqueue(q))
+	})
+}
+
+func TestASupervisorFindsALostDeviceThatNoCallHasMet(t *testing.T) {
+	inGroup(t, func(r *rig) {
+		r.Fail(fake.Stop, fake.ErrLost)
+		gpu(r.queue(Spec{})).Fault(79)
+		stop := make(chan struct{})
+		time.AfterFunc(time.Second, func() { close(stop) })
+		r.Is("true", r.Domain.AwaitEnd("WaitLockdown", stop) != nil)
+		r.Want(r.group.Fault(), errs.DeviceLost)
 	})
 }

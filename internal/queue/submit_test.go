@@ -35,42 +35,6 @@ func TestAFullQueueWaitsForItsOldestOperation(t *testing.T) {
 	})
 }
 
-// cached returns a queue in a space that shares cached memory, and a function that queues work for an engine.
-func (r *rig) cached(spec Spec) (*Queue, func(id uint64) Point) {
-	q := r.queue(spec)
-	r.space.SharesCachedMemory.Store(true)
-	return q, func(id uint64) Point {
-		op := Operation{Description: &aCopy, Engines: CopyEngine, Words: hal.SemaphoreWords}
-		return must(q.Submit(r.Call(), &op, func(e *Encoder) { e.Words = hal.Release(e.Words, fake.MarkerAddress, id) }))
-	}
-}
-
-func TestCachedMemoryIsMaintainedOnlyAtHandOvers(t *testing.T) {
-	inGroup(t, func(r *rig) {
-		q, work := r.cached(Spec{})
-		r.RunInSleeps(true)
-		work(1)
-		work(2)
-		r.OK(q.Synchronize(r.Call()), q.Synchronize(r.Call()), r.group.Synchronize(r.Call()))
-		work(3)
-		r.OK(r.group.Synchronize(r.Call()))
-		r.Is("[bind bind invalidate 1 2 invalidate 3] 2", r.Ran(), r.Count(fake.FlushL2))
-	})
-}
-
-func TestAFlushThatFails(t *testing.T) {
-	inGroup(t, func(r *rig) {
-		q, work := r.cached(Spec{})
-		work(1)
-		gpu(q).RunAll()
-		r.FailNext(fake.FlushL2, 2, fake.ErrBroken)
-		r.Want(q.Synchronize(r.Call()), errs.Resource)
-		_, err := q.Done(r.Call())
-		r.Want(err, errs.Resource)
-		r.Is("true true 3", must(q.Done(r.Call())), must(q.Done(r.Call())), r.Count(fake.FlushL2))
-	})
-}
-
 // An enqueue raises its epoch's last number only after the doorbell.
 func TestCloseWaitsWhileTheGPUIsAheadOfAnEnqueue(t *testing.T) {
 	inGroup(t, func(r *rig) {
@@ -177,5 +141,16 @@ func TestATimeoutSaysWhenTheGPUWasNotGivenTheWork(t *testing.T) {
 		r.Want(batch.Flush(r.Call()), errs.Timeout, words)
 		r.Want(waiter.WaitOnGPU(r.Call(), &aWait, p), errs.Timeout, words)
 		r.Is("true", waiter.Tail().Over())
+	})
+}
+
+func TestAFlushEndsWithTheBackendsError(t *testing.T) {
+	inGroup(t, func(r *rig) {
+		q := r.queue(Spec{Batch: true})
+		r.submit(q, 1)
+		r.FailNext(fake.Ring, 1, fake.ErrBroken)
+		r.Want(q.Flush(r.Call()), errs.Resource, "broken")
+		r.OK(q.Flush(r.Call()))
+		r.Is("1", gpu(q).Rings())
 	})
 }
