@@ -20,8 +20,8 @@ const (
 // usage is what a process and its children have taken, or may take.
 type usage struct {
 	CPU time.Duration
-	// Asleep is the wall time in which they neither ran nor waited for a core.
-	// So a busy machine does not make a slow test look like a hang.
+	// Asleep is the wall time, by samples, in which no thread ran or waited for a
+	// core. So a busy machine does not make a slow test look like a hang.
 	Asleep time.Duration
 	Bytes  int64 // resident
 }
@@ -72,6 +72,10 @@ func (s *sandbox) run(ctx context.Context, j job) (r result, err error) {
 		return r, err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
+	// A test's child may become another user, and must still reach the test's sockets.
+	if err := os.Chmod(scratch, 0o711); err != nil {
+		return r, err
+	}
 	log, err := os.Create(filepath.Join(scratch, "output"))
 	if err != nil {
 		return r, err
@@ -100,9 +104,8 @@ func (s *sandbox) run(ctx context.Context, j job) (r result, err error) {
 	return r, err
 }
 
-// watch runs the command until it ends or passes a limit. It calls asleep once the command mostly sleeps.
+// watch runs the command until it ends or passes a limit. It calls asleep once the command is seen to sleep.
 func watch(ctx context.Context, command *exec.Cmd, scratch string, limits usage, asleep func()) (r result, err error) {
-	start := time.Now()
 	exited, err := startConfined(command, scratch)
 	if err != nil {
 		return r, err
@@ -116,9 +119,11 @@ func watch(ctx context.Context, command *exec.Cmd, scratch string, limits usage,
 		case <-ctx.Done():
 			err = context.Cause(ctx)
 		case <-ticker.C:
-			elapsed := time.Since(start)
-			cpu, queued, bytes := inspect(command.Process.Pid)
-			r.used = usage{CPU: cpu, Asleep: max(r.used.Asleep, elapsed-cpu-queued), Bytes: max(r.used.Bytes, bytes)}
+			cpu, bytes, awake := inspect(command.Process.Pid)
+			r.used.CPU, r.used.Bytes = cpu, max(r.used.Bytes, bytes)
+			if !awake {
+				r.used.Asleep += watchInterval
+			}
 			switch {
 			case r.used.CPU > limits.CPU:
 				r.ending = looped
@@ -126,7 +131,7 @@ func watch(ctx context.Context, command *exec.Cmd, scratch string, limits usage,
 				r.ending = overgrown
 			case r.used.Asleep > limits.Asleep:
 				r.ending = hung
-			case cpu < elapsed/10 && elapsed > 3*watchInterval:
+			case r.used.Asleep > watchInterval:
 				asleep()
 			}
 		}

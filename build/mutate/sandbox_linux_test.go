@@ -34,6 +34,8 @@ func TestEachWayToEnd(t *testing.T) {
 		{"true", ample, passed},
 		{"exit 3", ample, failed},
 		{loop, usage{time.Millisecond, ample.Asleep, ample.Bytes}, looped},
+		// A child's time counts, and its parent's wait for it is no hang.
+		{"(" + loop + ") & wait", usage{300 * time.Millisecond, 2 * watchInterval, ample.Bytes}, looped},
 		{"sleep 600", usage{ample.CPU, time.Millisecond, ample.Bytes}, hung},
 		{"sleep 600", usage{ample.CPU, ample.Asleep, 1}, overgrown},
 	} {

@@ -9,4 +9,4 @@ import (
 
 func startConfined(*exec.Cmd, string) (<-chan struct{}, error) { return nil, errNoLandlock }
 
-func inspect(int) (cpu, queued time.Duration, bytes int64) { return 0, 0, 0 }
+func inspect(int) (cpu time.Duration, bytes int64, awake bool) { return 0, 0, false }

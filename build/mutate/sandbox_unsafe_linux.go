@@ -87,27 +87,45 @@ func confineThread(scratch string) error {
 	return nil
 }
 
-// inspect sums, over a process and its descendants, the time that they have run, the time
-// that they have waited for a core, and their resident memory. What has ended counts as nothing.
-func inspect(pid int) (cpu, queued time.Duration, bytes int64) {
-	read := func(path string) string {
-		text, _ := os.ReadFile(path)
-		return string(text)
-	}
+// The fields of /proc/PID/stat, counted from the one after the program's name.
+const (
+	stateField, firstTimeField, lastTimeField, residentField = 0, 11, 14, 21
+
+	clockTick = 10 * time.Millisecond
+)
+
+// inspect returns the CPU time and resident memory of a process with its descendants,
+// and whether any of their threads runs, or waits for a core or a disk.
+func inspect(pid int) (cpu time.Duration, bytes int64, awake bool) {
 	dir := fmt.Sprint("/proc/", pid)
-	var size, pages int64
-	_, _ = fmt.Sscan(read(dir+"/statm"), &size, &pages)
-	bytes = pages * int64(os.Getpagesize())
+	if fields := statFields(dir); fields != nil {
+		for _, field := range fields[firstTimeField : lastTimeField+1] {
+			ticks, _ := strconv.Atoi(field)
+			cpu += time.Duration(ticks) * clockTick
+		}
+		pages, _ := strconv.ParseInt(fields[residentField], 10, 64)
+		bytes = pages * int64(os.Getpagesize())
+	}
 	threads, _ := filepath.Glob(dir + "/task/*")
 	for _, thread := range threads {
-		var ran, waited time.Duration
-		_, _ = fmt.Sscan(read(thread+"/schedstat"), &ran, &waited)
-		cpu, queued = cpu+ran, queued+waited
-		for field := range strings.FieldsSeq(read(thread + "/children")) {
+		if fields := statFields(thread); fields != nil && strings.Contains("RD", fields[stateField]) {
+			awake = true
+		}
+		children, _ := os.ReadFile(thread + "/children")
+		for field := range strings.FieldsSeq(string(children)) {
 			child, _ := strconv.Atoi(field)
-			ran, waited, held := inspect(child)
-			cpu, queued, bytes = cpu+ran, queued+waited, bytes+held
+			childCPU, childBytes, childAwake := inspect(child)
+			cpu, bytes, awake = cpu+childCPU, bytes+childBytes, awake || childAwake
 		}
 	}
-	return cpu, queued, bytes
+	return cpu, bytes, awake
+}
+
+// statFields returns nil for a process or thread that has ended.
+func statFields(dir string) []string {
+	text, _ := os.ReadFile(dir + "/stat")
+	if fields := strings.Fields(string(text[strings.LastIndexByte(string(text), ')')+1:])); len(fields) > residentField {
+		return fields
+	}
+	return nil
 }
