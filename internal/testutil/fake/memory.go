@@ -283,6 +283,11 @@ func (b *Backend) At(address uint64) []byte {
 	return locked(b, func() []byte { return b.find(address) })
 }
 
+// NewestMapping returns what the GPU sees of the memory that was mapped last.
+func (b *Backend) NewestMapping() []byte {
+	return locked(b, func() []byte { return b.gpuMappings[len(b.gpuMappings)-1].bytes })
+}
+
 // export is a dma-buf descriptor.
 type export struct {
 	*object
