@@ -123,6 +123,36 @@ func TestAReadableCubinWinsWithoutZstandard(t *testing.T) {
 	}
 }
 
+func TestZstandardIsLeftToTheCallersExpander(t *testing.T) {
+	expand := func(data []byte, size int) ([]byte, error) {
+		return fmt.Appendf(nil, "%x, %d bytes", data[:4], size), nil
+	}
+	want := fmt.Sprintf("28b52ffd, %d bytes", len(sample(t, "cuda13.cubin"))) // A frame starts with these.
+	// Of two equal entries the first is taken, now that both can be read.
+	both := slices.Concat(sample(t, "zstandard.fatbin"), kernels.Fatbin("saxpy")[fatbinHeaderBytes:])
+	le.PutUint64(both[8:], uint64(len(both)-fatbinHeaderBytes))
+	if code := testutil.Must(Select(both, 87, expand)); string(code.Data) != want {
+		t.Errorf("the code is %.40q, want %q", code.Data, want)
+	}
+}
+
+func TestTheMostSpecificVariantWinsInAnyOrder(t *testing.T) {
+	flags := map[rune]uint64{'-': 0, 'f': flagFamilySpecific, 'a': flagChipSpecific}
+	for order, want := range map[string]string{
+		"-f": "sm_100f", "f-": "sm_100f", "fa": "sm_100a", "af": "sm_100a", "-a": "sm_100a", "a-": "sm_100a", "--": "sm_100",
+	} {
+		image := le.AppendUint64([]byte(fatbinMagic+"\x01\x00\x10\x00"), 2*entryHeaderBytes)
+		for _, variant := range order {
+			entry := [entryHeaderBytes]byte{0: entryPTX, 4: entryHeaderBytes, 0x1c: 100}
+			le.PutUint64(entry[0x28:], flags[variant])
+			image = append(image, entry[:]...)
+		}
+		if got := testutil.Must(Select(image, 100, nil)).String(); got != want {
+			t.Errorf("of %q it takes %s, want %s", order, got, want)
+		}
+	}
+}
+
 func TestPTX(t *testing.T) {
 	for _, text := range []string{
 		string(kernels.PTX("vecadd")),
@@ -144,6 +174,8 @@ func TestPTX(t *testing.T) {
 		"/* never closed":              "not a cubin, a fatbin, or PTX",
 		"\xff\xfe.\x00v\x00":           "PTX in ASCII or UTF-8",
 		".version 8.5 .target sm_90af": `"sm_90af"`,
+		"\x00\x00":                     `starts with "\x00\x00"`,
+		".version 8.5 .entry k_87":     `has ".entry" "k_87" after its .version`,
 		".version 8.5 .target gpu":     `".target" "gpu"`,
 	} {
 		_, err := Select([]byte(text), 87, nil)
@@ -183,6 +215,7 @@ func TestFatbinDamage(t *testing.T) {
 func TestLZ4(t *testing.T) {
 	for block, want := range map[string]string{
 		"\x00":                          "",
+		"\x10a\x01\x00":                 "aaaaa",
 		"\x30abc":                       "abc",
 		"\x33abc\x03\x00\x10!":          "abcabcabca!",
 		"\x1fa\x01\x00\xff\x02\x00":     strings.Repeat("a", 1+4+15+255+2),
@@ -193,12 +226,14 @@ func TestLZ4(t *testing.T) {
 		}
 	}
 	for block, want := range map[string]string{
-		"\x40abc":       "4 literals",
-		"\x90abcdefghi": "9 literals",
-		"\x10a\x00\x00": "from 0 back",
-		"\x10a\x02\x00": "from 2 back",
-		"\x14a\x01\x00": "copies 8 bytes",
-		"\x10a":         "expands to 1 bytes, not the 8",
+		"\xf0":                                 "15 literals",
+		"\xf0" + strings.Repeat("\xff", 2<<20): "268435710 literals", // The count stops once it has passed MaxImageBytes.
+		"\x40abc":                              "4 literals",
+		"\x90abcdefghi":                        "9 literals",
+		"\x10a\x00\x00":                        "from 0 back",
+		"\x10a\x02\x00":                        "from 2 back",
+		"\x14a\x01\x00":                        "copies 8 bytes",
+		"\x10a":                                "expands to 1 bytes, not the 8",
 	} {
 		_, err := expandLZ4([]byte(block), 8)
 		wantError(t, err, errs.BadParameter, want)

@@ -84,12 +84,16 @@ func TestNamesMayBeTypedOrPasted(t *testing.T) {
 		lambda  = "_Z5applyIZ3allvEUliE_EvT_"
 	)
 	m := moduleOf("_Z4fillIL5Order0EEvPi", "_Z6valuesILN4tile4SideEn1ELb1ELc97ELj3ELl4EEvv",
-		down, values, unary, enabled, hidden, lambda, "unbalanced))")
+		down, values, unary, enabled, hidden, lambda, "unbalanced))", "_Z2$kIiEvv", "_Z6ÄrgerIiEvv", "_Z5smallILsn3EEvv")
 	for name, want := range map[string]string{
 		"fill<(Order)1>":                                         down,
 		"void fill<(Order)1>(int*)":                              down,
 		"values<(tile::Side)-1, true, 97, 3, -4>":                values,
 		"void values<(tile::Side)-1, true, (char)97, 3u, -4l>()": values,
+		"void $k<int>()":                                         "_Z2$kIiEvv",
+		"void Ärger<int>()":                                      "_Z6ÄrgerIiEvv",
+		"void small<(short)-3>()":                                "_Z5smallILsn3EEvv",
+		"Void<float> enabled<float>(float*)":                     enabled,
 		"unary<&negate>":                                         unary,
 		"void unary<&_INTERNAL_9e83eaee_8_names_cu__Z3addff::negate>(__half*)":      unary,
 		"std::enable_if<((sizeof (float))>(2)), void>::type enabled<float>(float*)": enabled,

@@ -59,6 +59,12 @@ func doubling(n int) string {
 func TestWhatCannotBeReadLeavesTheNameOfUse(t *testing.T) {
 	for symbol, want := range map[string]string{
 		"plain": "plain", "_Z": "_Z", "_Z9ab": "_Z9ab", "_ZN1a": "_ZN1a", "_ZNE": "_ZNE",
+		"_Z0v": "_Z0v", "_Z99999999999v": "_Z99999999999v",
+		"_Z1fPT_":                   "f(...)",
+		"_Z1fPKT_":                  "f(...)",
+		"_Z1fDpT_":                  "f(...)",
+		"_Z1fIiEvT0_":               "f<int>(...)",
+		"_Z1fIXsr1a":                "f<...>",
 		"_Z1fS5_":                   "f(...)",
 		"_Z1fSZZZZZZZ_":             "f(...)",
 		"_Z1fiE":                    "f(...)",
@@ -79,6 +85,25 @@ func TestWhatCannotBeReadLeavesTheNameOfUse(t *testing.T) {
 		if got, _ := Name(symbol); got != want {
 			t.Errorf("%.80s gives %.80s, want %s", symbol, got, want)
 		}
+	}
+}
+
+// c++filt leaves the first of these as it is, and gives only one element of the second's pack.
+func TestNamesThatCXXFiltLacks(t *testing.T) {
+	for symbol, want := range map[string]string{
+		"_Z1fIiEvT_DTfL0p_E": "f<int>(int, decltype ({parm#1}))",
+		"_Z1fIJicEEv1AIT_E":  "f<int, char>(A<int, char>)",
+	} {
+		if got, _ := Name(symbol); got != want {
+			t.Errorf("%s gives %s, want %s", symbol, got, want)
+		}
+	}
+}
+
+func TestWorkThatPrintsNothingIsLimitedToo(t *testing.T) {
+	symbol := "_Z1fDpFv" + doubling(30) + "E" // A search for this expansion's pack would visit 2^30 nodes.
+	if got, cost := Name(symbol); got != "f(...)" || cost < maxGrowth*len(symbol) || cost > (maxGrowth+1)*len(symbol) {
+		t.Errorf("it gives %.80s at a cost of %d", got, cost)
 	}
 }
 

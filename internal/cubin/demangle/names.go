@@ -271,7 +271,7 @@ func (p *parser) withArguments(name *node) *node {
 	if !p.skip("I") {
 		return name
 	}
-	if p.depth == 1 && p.wholeName == nil {
+	if p.depth == 1 {
 		p.templateName = name
 	}
 	// The names inside the arguments must not be taken for the one that they follow.

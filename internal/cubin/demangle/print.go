@@ -1,6 +1,7 @@
 package demangle
 
 import (
+	"bytes"
 	"strconv"
 	"strings"
 )
@@ -45,7 +46,7 @@ func (p *printer) write(text string) {
 	}
 }
 
-func (p *printer) endsWith(c byte) bool { return len(p.text) > 0 && p.text[len(p.text)-1] == c }
+func (p *printer) endsWith(text string) bool { return bytes.HasSuffix(p.text, []byte(text)) }
 
 // step counts a unit of work, and reports whether printing may go on.
 func (p *printer) step() bool {
@@ -130,12 +131,12 @@ func (p *printer) printLeft(n *node) {
 	case qualified:
 		p.printLeft(n.parts[0])
 		// const T adds nothing if T is const already.
-		if !strings.HasSuffix(string(p.text[max(len(p.text)-len(n.text), 0):]), n.text) {
+		if !p.endsWith(n.text) {
 			p.write(n.text)
 		}
 	case pointer:
 		p.printPointer(n)
-	case array, functionType:
+	default: // an array or a function type
 		p.printLeft(n.parts[0])
 	}
 }
@@ -153,12 +154,12 @@ func (p *printer) printRight(n *node) {
 			p.write(")")
 		}
 	case array:
-		if !p.endsWith(']') {
+		if !p.endsWith("]") {
 			p.write(" ")
 		}
 		p.printPhrase("[%]", n.parts[1])
 	case functionType:
-		if !p.endsWith(')') {
+		if !p.endsWith(")") {
 			p.write(" ")
 		}
 		p.printPhrase("(%)"+n.text, n.parts[1])
@@ -189,9 +190,9 @@ func (p *printer) printPointer(n *node) {
 		p.write(" (")
 	case len(n.parts) > 1:
 		p.write(" ")
-	case n.text != "*" && p.endsWith('&'):
+	case n.text != "*" && p.endsWith("&"):
 		// A reference to a reference is one reference, and an rvalue one only if both are.
-		if n.text == "&" && string(p.text[max(len(p.text)-2, 0):]) == "&&" {
+		if n.text == "&" && p.endsWith("&&") {
 			p.text = p.text[:len(p.text)-1]
 		}
 		return
