@@ -4,11 +4,14 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/nvrm-go/nvrm/internal/graph"
 	"github.com/nvrm-go/nvrm/internal/hal"
 	"github.com/nvrm-go/nvrm/internal/handle"
+	"github.com/nvrm-go/nvrm/internal/queue"
 	"github.com/nvrm-go/nvrm/nvrmgpu"
 )
 
@@ -133,6 +136,87 @@ func TestNoTwoStreamsShareTheHeaderOfAnInputsTexture(t *testing.T) {
 				kept := bytes.Count(pool[streamHeaders*hal.DescriptorBytes:headerPoolBytes], header)
 				equal(r, fmt.Sprintf("the count of launch %d's headers of width %d", i, width), kept, 1)
 			}
+		}
+	})
+}
+
+func TestALaunchThatACloseOvertakesQueuesNothing(t *testing.T) {
+	bothWays(t, setup{}, func(r *rig, prepare func(*Graph, ...Arg)) {
+		g := r.graph(&GraphAttr{Label: "graph", Copies: 1}, func(rec *Recorder) error { return rec.Fill(fillOf(rec.Input(1), 1, 1)) })
+		closed := must(r.gpu.CreateBuffer(1, &BufferAttr{Label: "input"}))
+		lateLaunch := func(in *Buffer) error {
+			b, s := in.object(), (*handle.Ref[stream])(r.stream).Object()
+			args := graph.Arguments{Count: 1, Input: func(int) (*queue.Resource, uint64) { return &b.resource, b.address }}
+			before := r.board.Usage().Doorbells
+			err := (*handle.Ref[recordedGraph])(g).Object().encoded.Launch(r.lateCall(), &s.queue, r.context().state.Load(), &args)
+			equal(r, "the count of doorbells", r.board.Usage().Doorbells, before)
+			return err
+		}
+		prepare(g, Ptr(r.buffer(1), 0))
+		r.ok(closed.Close())
+		r.fails(lateLaunch(closed), nvrmgpu.ErrInvalidHandle, `"input" is closed`)
+		r.ok(r.gpu.Reset(), g.Close())
+		r.fails(lateLaunch(r.buffer(1)), nvrmgpu.ErrInvalidHandle, `"graph" is closed`)
+	})
+}
+
+func TestALaunchThatReportsALossQueuesNoNode(t *testing.T) {
+	bothWays(t, setup{}, func(r *rig, prepare func(*Graph, ...Arg)) {
+		g, word := r.graph(oneCopy, func(rec *Recorder) error { return rec.Fill(fillOf(rec.Input(1), 1, 1)) }), r.buffer(1)
+		r.stall(r.stream)
+		r.ok(r.stream.Fill(fillOf(r.buffer(1), 1, 1)), r.gpu.Reset())
+		prepare(g, Ptr(r.buffer(1), 0))
+		err := r.stream.LaunchGraph(g, word)
+		if r.fails(err, nvrmgpu.ErrWorkDropped); strings.Contains(err.Error(), "were queued") {
+			r.Errorf("the error is %q", err)
+		}
+		r.ok(r.stream.Synchronize(r.Context()))
+		equal(r, "the byte", must(word.Bytes())[0], 0)
+	})
+}
+
+func TestALaunchWaitsUntilItsStreamHasFinishedWithACopy(t *testing.T) {
+	onBoard(t, func(r *rig) {
+		g, words := r.graph(oneCopy, func(rec *Recorder) error { return rec.Fill(fillOf(rec.Input(1), 1, 7)) }), sliceWith[byte](r, 0, 0)
+		start := time.Now()
+		time.AfterFunc(timeout/2, r.stall(r.stream))
+		r.ok(r.stream.LaunchGraphWith(g, words.Arg()), r.stream.LaunchGraphWith(g, words.Sub(1, 2).Arg()))
+		if waited := time.Since(start); waited < timeout/2 {
+			r.Errorf("the second launch returned after %v", waited)
+		}
+		holds(r, words, 7, 7)
+	})
+}
+
+// The stream has room for the descriptors of a few dozen launches in one operation.
+func TestALongChainOfKernelsRunsWholeAndInOrder(t *testing.T) {
+	bothWays(t, unchecked, func(r *rig, prepare func(*Graph, ...Arg)) {
+		mix, want := r.oneThread(workloadKernels, "mix"), uint32(0)
+		g := r.graph(oneCopy, func(rec *Recorder) (err error) {
+			word := InputOf[uint32](rec, 1).Arg()
+			for k := range uint32(200) {
+				err, want = errors.Join(err, rec.Launch(mix, word, word, Value(k))), want*3+k
+			}
+			return err
+		})
+		prepare(g, Ptr(r.buffer(4), 0))
+		s, word := must(r.gpu.CreateStream(&StreamAttr{QueueDepth: 8, StagingBytes: minStagingBytes})), sliceWith[uint32](r, 0)
+		r.ok(s.LaunchGraphWith(g, word.Arg()), s.Synchronize(r.Context()))
+		equal(r, "the word", must(word.View())[0], want)
+	})
+}
+
+func TestAnEventThatAGraphRecordsTwiceHasTheLaterTime(t *testing.T) {
+	bothWays(t, setup{}, func(r *rig, prepare func(*Graph, ...Arg)) {
+		twice, between := r.event(), r.event()
+		g := r.graph(oneCopy, func(rec *Recorder) error {
+			fill := fillOf(rec.Input(1), 1, 1)
+			return errors.Join(rec.Record(twice), rec.Fill(fill), rec.Record(between), rec.Fill(fill), rec.Record(twice))
+		})
+		prepare(g, Ptr(r.buffer(1), 0))
+		r.ok(r.stream.LaunchGraph(g, r.buffer(1)), twice.Synchronize(r.Context()))
+		if elapsed := must(twice.Since(between)); elapsed <= 0 {
+			r.Errorf("it is %v after the event between its records", elapsed)
 		}
 	})
 }

@@ -75,3 +75,33 @@ func TestAHostSourceIsReadOnlyAfterCachedResultsAreFlushed(t *testing.T) {
 		equal(r, "the count of copies", len(backend.Work()), 1)
 	})
 }
+
+func TestADownloadWaitsForTheStagingMemoryOnlyUntilItsDeadline(t *testing.T) {
+	onBoard(t, func(r *rig) {
+		src, first, second := Region{Buffer: sliceWith[byte](r, 7).Buffer()}, []byte{0}, []byte{0}
+		release := r.board.Hold()
+		firstResult := fake.Go(func() error { return r.gpu.Copy(r.Context(), copyOf(Region{Host: first}, src, 1)) })
+		ctx, cancel := context.WithTimeout(r.Context(), timeout/2)
+		defer cancel()
+		r.fails(r.gpu.Copy(ctx, copyOf(Region{Host: second}, src, 1)), context.DeadlineExceeded)
+		release()
+		r.ok(firstResult())
+		equal(r, "what the two got", [...]byte{first[0], second[0]}, [...]byte{7, 0})
+	})
+}
+
+func TestAFillOfAHostSliceRepeatsItsElement(t *testing.T) {
+	onBoard(t, func(r *rig) {
+		host := []byte("................")
+		r.ok(r.stream.Fill(&Fill{Dst: Region{Host: host, PitchBytes: 8}, WidthBytes: 6, Height: 2, Value: 'b'<<8 | 'a', ElementBytes: 2}))
+		equal(r, "the slice", string(host), "ababab..ababab..")
+	})
+}
+
+func TestAnEmptyCopyQueuesNothing(t *testing.T) {
+	onBoard(t, func(r *rig) {
+		b, before := Region{Buffer: r.buffer(1)}, r.board.Usage().Doorbells
+		r.ok(r.stream.Copy(copyOf(b, b, 0)))
+		equal(r, "the count of doorbells", r.board.Usage().Doorbells, before)
+	})
+}
