@@ -1,7 +1,6 @@
 package exec
 
 import (
-	"encoding/binary"
 	"fmt"
 	"math"
 
@@ -133,25 +132,62 @@ func (w *Worker) locate(a *access, lane int, address uint64) []byte {
 	return nil
 }
 
+// reach is some memory that an access may touch, and its address. It spares the lanes that stay in it a call of locate.
+type reach struct {
+	base  uint64
+	bytes []byte
+}
+
+// reachOf returns the shared or global memory around the first lane's address, if there is any.
+func (w *Worker) reachOf(a *access, lanes uint32) reach {
+	address := w.addressOf(a, firstLane(lanes))
+	switch in, offset := w.classify(a.space, address); {
+	case in == shared:
+		return reach{address - offset, w.shared}
+	case in == global && !w.inWindow(address):
+		if region := w.regions.find(address, a.write); region != nil && (region.Writable || !a.write) {
+			part := w.betweenWindows(*region, address)
+			return reach{part.Base, part.Bytes}
+		}
+	}
+	return reach{}
+}
+
+// at returns the bytes of an access, or nil if it is misaligned or out of reach.
+func (r *reach) at(address uint64, size int) []byte {
+	if offset := address - r.base; offset < uint64(len(r.bytes)) && address&uint64(size-1) == 0 {
+		if rest := r.bytes[offset:]; size <= len(rest) {
+			return rest[:size]
+		}
+	}
+	return nil
+}
+
 // transfer does a load or store lane by lane. It is the path of the unusual ones, and of all that fault.
 func (w *Worker) transfer(a *access, lanes uint32) {
-	bases := w.wide(a.base)
+	bases, near := w.wide(a.base), w.reachOf(a, lanes)
+	data := wideRows{w.row(a.data), w.row(a.data)}
+	if a.size == 8 {
+		data.high = w.row(nth(a.data, 1))
+	}
 	for ; lanes != 0; lanes &= lanes - 1 {
 		lane := firstLane(lanes)
-		memory := w.locate(a, lane, bases.get(lane)+uint64(a.displacement))
+		address := bases.get(lane) + uint64(a.displacement)
+		memory := near.at(address, a.size)
+		if memory == nil {
+			if memory = w.locate(a, lane, address); memory == nil {
+				return
+			}
+		}
 		switch {
-		case memory == nil:
-			return
 		case !a.strong || a.size != 4 && a.size != 8:
 			w.machine.Transfer(a.code, a.data, lane, memory)
 		case a.write:
-			var value [8]byte
-			w.machine.Transfer(a.code, a.data, lane, value[:])
-			storeAtomically(memory, binary.LittleEndian.Uint64(value[:]))
+			storeAtomically(memory, data.get(lane))
+		case a.size == 8:
+			data.put(lane, loadAtomically(memory))
 		default:
-			var value [8]byte
-			binary.LittleEndian.PutUint64(value[:], loadAtomically(memory))
-			w.machine.Transfer(a.code, a.data, lane, value[:])
+			data.low[lane] = uint32(loadAtomically(memory))
 		}
 	}
 }

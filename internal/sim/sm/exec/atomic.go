@@ -1,6 +1,7 @@
 package exec
 
 import (
+	"encoding/binary"
 	"sync"
 
 	"github.com/nvrm-go/nvrm/internal/sim/sm/sass"
@@ -83,7 +84,7 @@ func isSwap(mode sass.Modifier) bool {
 
 // updateOf returns what an atomic does.
 func (l *lowerer) updateOf(in *sass.Instruction) update {
-	if t := in.Type; (t == sass.F16x2 || t == sass.BF16x2 || t == sass.F32 || t == sass.F64) && !isSwap(in.Mode) {
+	if t := in.Type; !isInteger(t) && !isSwap(in.Mode) {
 		f := floatUpdate(t, in.Mode)
 		if f == nil {
 			l.refuse("the operation %s on floats", in.Mode)
@@ -127,15 +128,27 @@ func atomicIn(where space) func(*lowerer, *sass.Instruction) {
 // other workers and the CPU may be at the same location.
 func (l *lowerer) modify(a *access, f update, b, c pair) pair {
 	a.write, a.atomic, a.operands = true, true, [...]vec.Ref{b[0], b[1], c[0], c[1]}
-	out := l.newPair()
+	out, addend := l.newPair(), b[0]
+	adds := a.space == shared && a.size == 4 && (l.in.Mode == sass.CountLanes || l.in.Mode == sass.Add && isInteger(l.in.Type))
+	if l.in.Mode == sass.CountLanes {
+		addend = l.number(1)
+	}
 	l.do(func(w *Worker, lanes uint32) {
 		w.onAccess(a, lanes)
-		bases, first, second, result := w.wide(a.base), w.wide(b), w.wide(c), w.wide(out)
+		if adds {
+			if lanes = addInShared(w.shared, w.row(a.base[0]), uint32(a.displacement), w.row(addend), w.row(out[0]), lanes); lanes == 0 {
+				return
+			}
+		}
+		bases, first, second, result, near := w.wide(a.base), w.wide(b), w.wide(c), w.wide(out), w.reachOf(a, lanes)
 		for ; lanes != 0; lanes &= lanes - 1 {
 			lane := firstLane(lanes)
-			memory := w.locate(a, lane, bases.get(lane)+uint64(a.displacement))
+			address := bases.get(lane) + uint64(a.displacement)
+			memory := near.at(address, a.size)
 			if memory == nil {
-				return
+				if memory = w.locate(a, lane, address); memory == nil {
+					return
+				}
 			}
 			old := loadAtomically(memory)
 			for !swapAtomically(memory, old, f(old, first.get(lane), second.get(lane))) {
@@ -145,6 +158,26 @@ func (l *lowerer) modify(a *access, f update, b, c pair) pair {
 		}
 	})
 	return out
+}
+
+func isInteger(t sass.Type) bool {
+	return t != sass.F16x2 && t != sass.BF16x2 && t != sass.F32 && t != sass.F64
+}
+
+// addInShared is the atomic of every histogram. It stops at a lane that would fault, and returns those that are left.
+func addInShared(memory []byte, bases *vec.Row, displacement uint32, addends, old *vec.Row, lanes uint32) uint32 {
+	for ; lanes != 0; lanes &= lanes - 1 {
+		lane := firstLane(lanes)
+		offset := uint64(bases[lane] + displacement)
+		if offset%4 != 0 || offset+4 > uint64(len(memory)) {
+			break
+		}
+		word := memory[offset : offset+4]
+		value := binary.LittleEndian.Uint32(word)
+		binary.LittleEndian.PutUint32(word, value+addends[lane])
+		old[lane] = value
+	}
+	return lanes
 }
 
 // widestAtomics guards the atomics of 128 bits, which the host may lack. So they are whole only among themselves.

@@ -1,8 +1,6 @@
 package exec
 
 import (
-	"math/bits"
-
 	"github.com/nvrm-go/nvrm/internal/sim/sm/sass"
 	"github.com/nvrm-go/nvrm/internal/sim/sm/vec"
 )
@@ -184,22 +182,17 @@ func (l *lowerer) fixedPermute(sources pair, selector uint32) vec.Ref {
 // leadingOne finds the highest bit that is set, or for a signed source that differs from the sign. With none it gives
 // -1.
 func (l *lowerer) leadingOne(in *sass.Instruction) {
-	signed, asShift := in.Type.Signed(), l.has(sass.AsShift)
-	l.result(l.each(func(x, _, _ uint32) uint32 {
-		if signed {
-			x ^= uint32(int32(x) >> 31)
-		}
-		if asShift && x != 0 {
-			return uint32(bits.LeadingZeros32(x))
-		}
-		return uint32(bits.Len32(x) - 1)
-	}, l.inverted(in.A), zero, zero))
+	x := l.inverted(in.A)
+	if in.Type.Signed() {
+		x = l.binary(vec.Xor, x, l.with(vec.ShiftSigned, x, 31))
+	}
+	zeros := l.unary(vec.LeadingZeros, x)
+	if l.has(sass.AsShift) {
+		l.result(l.binary(vec.Or, zeros, l.binary(vec.Equal, x, zero)))
+	} else {
+		l.result(l.binary(vec.Sub, l.number(31), zeros))
+	}
 }
 
-func (l *lowerer) reverseBits(in *sass.Instruction) {
-	l.result(l.each(func(x, _, _ uint32) uint32 { return bits.Reverse32(x) }, l.word(in.A), zero, zero))
-}
-
-func (l *lowerer) countOnes(in *sass.Instruction) {
-	l.result(l.each(func(x, _, _ uint32) uint32 { return uint32(bits.OnesCount32(x)) }, l.inverted(in.A), zero, zero))
-}
+func (l *lowerer) reverseBits(in *sass.Instruction) { l.result(l.unary(vec.Reverse, l.word(in.A))) }
+func (l *lowerer) countOnes(in *sass.Instruction)   { l.result(l.unary(vec.CountOnes, l.inverted(in.A))) }

@@ -20,6 +20,7 @@ const (
 	sharedBytes
 	localBytes
 	sharedWindowHigh
+	checking // the condition that the launch has a Checker
 )
 
 // builder collects the vector operations of one instruction at a time. Within an instruction every result is a new
@@ -108,6 +109,27 @@ func (b *builder) unary(code vec.Code, x vec.Ref) vec.Ref     { return b.ternary
 func (b *builder) binary(code vec.Code, x, y vec.Ref) vec.Ref { return b.ternary(code, x, y, zero) }
 func (b *builder) not(x vec.Ref) vec.Ref                      { return b.binary(vec.Xor, x, ones) }
 
+// across adds an operation that goes across lanes, and so is never folded.
+func (b *builder) across(code vec.Code, x, y vec.Ref) vec.Ref {
+	b.ops = append(b.ops, vec.Op{Code: code, D: b.newRow(), A: x, B: y, C: zero})
+	return b.ops[len(b.ops)-1].D
+}
+
+// onDoubles adds an operation on doubles.
+func (b *builder) onDoubles(code vec.Code, x, y, z pair) (out pair) {
+	for i := range out {
+		out[i] = b.newRow()
+		b.ops = append(b.ops, vec.Op{Code: code, D: out[i], A: x[i], B: y[i], C: z[i]})
+	}
+	return out
+}
+
+// opposites has the comparisons whose inverse is an operation too.
+var opposites = map[vec.Code]vec.Code{
+	vec.Equal: vec.NotEqual, vec.LessU: vec.NotLessU, vec.LessS: vec.NotLessS,
+	vec.NotEqual: vec.Equal, vec.NotLessU: vec.LessU, vec.NotLessS: vec.LessS,
+}
+
 // with applies an operation to x and a number.
 func (b *builder) with(code vec.Code, x vec.Ref, v uint32) vec.Ref {
 	return b.binary(code, x, b.number(v))
@@ -172,6 +194,11 @@ func (b *builder) simplify(code vec.Code, x, y, z vec.Ref) (vec.Ref, bool) {
 		if p, q, ok := b.madeBy(vec.Mul, x); ok && code == vec.Add {
 			return b.ternary(vec.MulAdd, p, q, y), true
 		}
+		if p, q, ok := b.madeBy(vec.ShiftLeft, x); ok && code == vec.Add {
+			if count, known := b.numberIn(q); known {
+				return b.ternary(vec.MulAdd, p, b.number(1<<count), y), true
+			}
+		}
 	case vec.Mul, vec.MulHighU, vec.MulHighS:
 		if y == zero {
 			return zero, true
@@ -200,6 +227,11 @@ func (b *builder) simplify(code vec.Code, x, y, z vec.Ref) (vec.Ref, bool) {
 	case vec.Xor:
 		if p, ok := b.inverseOf(x); ok && y == ones {
 			return p, true
+		}
+		if i := maker(b.ops, x); i >= 0 && y == ones {
+			if opposite, ok := opposites[b.ops[i].Code]; ok {
+				return b.binary(opposite, b.ops[i].A, b.ops[i].B), true
+			}
 		}
 		return x, y == zero
 	case vec.Select:

@@ -76,17 +76,35 @@ func (w *Worker) onRunEnd() {
 // no taken branch between them. Counting here costs nothing for each instruction.
 func (w *Worker) onPathEnd() {
 	if w.Counts != nil {
-		w.countMnemonics()
+		w.countPath()
 	}
 	if w.code.arch.probed {
 		w.reportPath()
 	}
 }
 
-func (w *Worker) countMnemonics() {
-	own := w.code.instructions[:len(w.code.instructions)-1] // the last is not the kernel's
-	for _, in := range own[w.first:min(w.index+1, len(own))] {
-		w.Counts[string(in.mnemonic)]++
+// countPath notes where a path starts and ends. A running sum of that gives how often each instruction has run.
+func (w *Worker) countPath() {
+	code := w.code
+	if len(code.paths) == 0 {
+		code.paths = resized(code.paths, len(code.instructions)+1)
+		clear(code.paths)
+	}
+	code.paths[w.first]++
+	code.paths[w.index+1]--
+}
+
+// addCounts moves what countPath has noted to w.Counts.
+func (w *Worker) addCounts() {
+	for i := range w.programs {
+		code := &w.programs[i]
+		var count uint64
+		for j := range len(code.paths) - 2 { // the last instruction is not the kernel's
+			if count += code.paths[j]; count != 0 {
+				w.Counts[string(code.instructions[j].mnemonic)] += count
+			}
+		}
+		code.paths = code.paths[:0]
 	}
 }
 

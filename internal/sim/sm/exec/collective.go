@@ -37,15 +37,9 @@ func (l *lowerer) shuffle(in *sass.Instruction) {
 	}
 	from = l.choose(outside, laneRow, from)
 
-	out := l.newRow()
+	out := l.across(vec.Permute, x, from)
 	l.current.shuffle = &shuffleRows{from, out}
-	l.do(func(w *Worker, _ uint32) {
-		values, result := w.row(x), w.row(out)
-		for i, lane := range w.row(from) {
-			result[i] = values[lane&laneMask]
-		}
-		w.onWarpSync()
-	})
+	l.doForChecks(func(w *Worker, _ uint32) { w.onWarpSync() })
 	l.result(out)
 	l.setPredicate(in.U, l.not(outside))
 }
@@ -72,6 +66,20 @@ func (l *lowerer) broadcast(in *sass.Instruction, f func(w *Worker, lanes uint32
 // vote gives the lanes in which P holds, and whether those are all of them, any, or all or none.
 func (l *lowerer) vote(in *sass.Instruction) {
 	vote, wantAll, wantAny := l.condition(in.P), in.Mode == sass.All, in.Mode == sass.Any
+	if l.guard == unguarded && !l.uniform && in.D.Kind != sass.UniformRegister && in.U.Kind != sass.UniformPredicate {
+		ballot := l.across(vec.Ballot, vote, zero)
+		all, nobody := l.binary(vec.Equal, l.across(vec.Ballot, l.not(vote), zero), zero), l.binary(vec.Equal, ballot, zero)
+		l.result(ballot)
+		switch {
+		case wantAll:
+			l.setPredicate(in.U, all)
+		case wantAny:
+			l.setPredicate(in.U, l.not(nobody))
+		default:
+			l.setPredicate(in.U, l.binary(vec.Or, all, nobody))
+		}
+		return
+	}
 	l.broadcast(in, func(w *Worker, lanes uint32) (uint32, bool) {
 		ballot := w.row(vote).Lanes() & lanes
 		switch {

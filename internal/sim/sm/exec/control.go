@@ -39,6 +39,7 @@ func (l *lowerer) branch(in *sass.Instruction) {
 	case "":
 		l.current.final = l.unconditional()
 		l.spins = target == l.address && l.guard == unguarded
+		l.current.jumps = in.P == sass.Operand{Kind: sass.True}
 		l.control(func(w *Worker, lanes uint32) { w.jump(lanes, target) })
 	case sass.IfUnanimous:
 		l.control(func(w *Worker, lanes uint32) {
@@ -54,6 +55,7 @@ func (l *lowerer) branch(in *sass.Instruction) {
 			members = l.inverted(in.B)
 		}
 		oneMask := l.unconditional() // a predicate says whether the lanes' masks differ
+		l.idles = oneMask && !ifTogether
 		l.control(func(w *Worker, lanes uint32) {
 			together := lanes == w.warp.active && w.row(members)[0]&w.warp.live&^lanes == 0
 			if together && oneMask {
@@ -134,6 +136,7 @@ func (l *lowerer) planConvergence(in *sass.Instruction) {
 
 func (l *lowerer) converge(in *sass.Instruction) {
 	n := in.D.Value
+	l.idles = l.unconditional()
 	l.control(func(w *Worker, lanes uint32) {
 		members := w.warp.convergence[n]
 		if members&lanes != 0 && members&w.warp.live&^lanes != 0 {
@@ -185,6 +188,7 @@ func (l *lowerer) warpSync(in *sass.Instruction) {
 		return
 	}
 	masks, exclusive := pair{l.word(in.A), zero}, l.has(sass.Exclusive)
+	l.idles = l.unconditional() && !exclusive
 	l.control(func(w *Worker, lanes uint32) {
 		w.onWarpSync()
 		rows := w.wide(masks)
@@ -233,4 +237,4 @@ func (l *lowerer) endCollective(*sass.Instruction) {
 }
 
 // nop is all that is left of __syncwarp where the compiler knows that the warp is together.
-func (l *lowerer) nop(*sass.Instruction) { l.do(func(w *Worker, _ uint32) { w.onWarpSync() }) }
+func (l *lowerer) nop(*sass.Instruction) { l.doForChecks(func(w *Worker, _ uint32) { w.onWarpSync() }) }

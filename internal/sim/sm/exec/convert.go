@@ -47,9 +47,13 @@ func (l *lowerer) roundFloat(in *sass.Instruction) {
 		l.result(l.wholeFloat(x[0], mode))
 		return
 	}
-	l.resultValue(l.eachWide(func(x, _, _ uint64) uint64 {
-		return format.Round(softfloat.Integral(format.Value(x), mode), softfloat.Nearest)
-	}, x, none, none), format == double)
+	if format == double {
+		l.resultValue(l.onDoubles(vec.DRoundEven+vec.Code(mode), x, none, none), true)
+		return
+	}
+	l.result(l.each(func(x, _, _ uint32) uint32 {
+		return uint32(format.Round(softfloat.Integral(format.Value(uint64(x)), mode), softfloat.Nearest))
+	}, x[0], zero, zero))
 }
 
 // wholeWord rounds a single to a signed word, which is zero for a NaN.
@@ -94,6 +98,10 @@ func (l *lowerer) floatToInteger(in *sass.Instruction) {
 	if !zeroForNaN {
 		forNaN = least | 1<<(width-1)
 	}
+	if from == double && width <= 32 {
+		l.result(l.doubleToWord(x, in.Type, mode, uint32(forNaN)))
+		return
+	}
 	l.resultValue(l.eachWide(func(x, _, _ uint64) uint64 {
 		whole := softfloat.Integral(valueOf(from, x, flush), mode)
 		switch {
@@ -126,6 +134,9 @@ func (l *lowerer) integerToFloat(in *sass.Instruction) {
 		high := l.unary(vec.IntToFloat, l.field(x[0], 16, 16, false))
 		low := l.unary(vec.IntToFloat, l.field(x[0], 0, 16, false))
 		l.result(l.ternary(vec.FMulAdd, high, l.number(math.Float32bits(1<<16)), low))
+		return
+	case to == double && width <= 32:
+		l.resultValue(l.wordToDouble(x[0], signed), true)
 		return
 	case signed && width < 64:
 		x[1] = l.with(vec.ShiftSigned, x[0], 31)

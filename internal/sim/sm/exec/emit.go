@@ -19,10 +19,15 @@ const emitTemporaries = 8
 
 // prune drops the operations that nothing uses. Those before a step, load or store are taken to be its inputs.
 func (b *builder) prune() {
-	for i := len(b.ops) - 1; i >= 0 && b.ops[i].Code.Computes(); i-- {
-		if r := b.ops[i].D; !reads(b.ops[i+1:], r) && !b.assigns(r) {
-			b.ops = slices.Delete(b.ops, i, i+1)
+	for end := len(b.ops); end > 0 && b.ops[end-1].Code.Computes(); {
+		start := end - 1
+		if b.ops[start].Code.OnDoubles() {
+			start--
 		}
+		if !slices.ContainsFunc(b.ops[start:end], func(op vec.Op) bool { return reads(b.ops[end:], op.D) || b.assigns(op.D) }) {
+			b.ops = slices.Delete(b.ops, start, end)
+		}
+		end = start
 	}
 }
 

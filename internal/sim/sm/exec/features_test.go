@@ -161,6 +161,7 @@ func checkSleep(b *board) {
 		if done, fault := w.Run(5000); !done || fault != nil {
 			b.Fatalf("after the flag was raised: done %v, fault %v", done, fault)
 		}
+		w.Stop()
 		expect(b, flag+4, 64, func(int) int32 { return 7 })
 	}
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/nvrm-go/nvrm/internal/sim/sm/vec"
 )
 
-// Single precision with the usual rounding has vector operations. Everything else goes through package softfloat, lane
-// by lane, so that the bits are the same on every host.
+// Single and double precision with the usual rounding have vector operations. Everything else goes through package
+// softfloat, lane by lane, so that the bits are the same on every host.
 
 const (
 	single = softfloat.Single
@@ -182,27 +182,31 @@ func holds(c sass.Comparison, x, y float64) bool {
 	return c&sass.Unordered != 0
 }
 
-// floatRelation is holds in vector operations.
-func (l *lowerer) floatRelation(c sass.Comparison, x, y vec.Ref) vec.Ref {
+// relation is holds in vector operations. compare does the three comparisons of singles, or the same for another type.
+func relation[T any](l *lowerer, c sass.Comparison, x, y T, compare func(code vec.Code, x, y T) vec.Ref) vec.Ref {
 	switch c {
 	case 0:
 		return zero
 	case sass.Less:
-		return l.binary(vec.FLess, x, y)
+		return compare(vec.FLess, x, y)
 	case sass.Greater:
-		return l.binary(vec.FLess, y, x)
+		return compare(vec.FLess, y, x)
 	case sass.Equal:
-		return l.binary(vec.FEqual, x, y)
+		return compare(vec.FEqual, x, y)
 	case sass.Less | sass.Equal:
-		return l.binary(vec.FLessEqual, x, y)
+		return compare(vec.FLessEqual, x, y)
 	case sass.Greater | sass.Equal:
-		return l.binary(vec.FLessEqual, y, x)
+		return compare(vec.FLessEqual, y, x)
 	case sass.Less | sass.Greater:
-		return l.binary(vec.Or, l.binary(vec.FLess, x, y), l.binary(vec.FLess, y, x))
+		return l.binary(vec.Or, compare(vec.FLess, x, y), compare(vec.FLess, y, x))
 	case sass.Less | sass.Equal | sass.Greater:
-		return l.ordered(x, y)
+		return l.binary(vec.And, compare(vec.FEqual, x, x), compare(vec.FEqual, y, y))
 	}
-	return l.not(l.floatRelation(sass.Always^c, x, y)) // one that holds for a NaN is the inverse of one that does not
+	return l.not(relation(l, sass.Always^c, x, y, compare)) // one that holds for a NaN is the inverse of one that does not
+}
+
+func (l *lowerer) floatRelation(c sass.Comparison, x, y vec.Ref) vec.Ref {
+	return relation(l, c, x, y, l.binary)
 }
 
 func (l *lowerer) compareFloats(in *sass.Instruction) {
@@ -272,62 +276,13 @@ func (l *lowerer) function(in *sass.Instruction) {
 		l.result(l.unary(vec.Flush, l.binary(vec.FDiv, l.number(singleOne), l.unary(vec.Flush, x))))
 		return
 	}
+	if in.Mode == sass.DoubleReciprocal && format == double {
+		l.result(l.flushedHigh(l.onDoubles(vec.DDiv, l.doubleNumber(1), pair{zero, l.flushedHigh(x)}, none)[1]))
+		return
+	}
 	flush := in.Mode != sass.Tanh && format != softfloat.Half
 	l.result(l.each(func(x, _, _ uint32) uint32 {
 		y := format.Round(f(valueOf(format, uint64(x)<<shift, flush)), softfloat.Nearest)
 		return uint32(flushedBits(format, y, flush) >> shift)
 	}, x, zero, zero))
-}
-
-func (l *lowerer) double(o sass.Operand) pair {
-	x := l.pair(o)
-	return pair{x[0], l.withSign(o, x[1], signBit)}
-}
-
-// doubleResult lowers an operation on doubles. The host's own arithmetic, nearest, serves for the usual rounding. Zeros
-// and NaNs, whose bits differ between hosts, come from exact like the results of the other roundings.
-func (l *lowerer) doubleResult(
-	nearest func(x, y, z float64) float64,
-	exact func(x, y, z float64, mode softfloat.Mode) uint64,
-) {
-	mode := l.rounding()
-	l.resultValue(l.eachWide(func(a, b, c uint64) uint64 {
-		x, y, z := math.Float64frombits(a), math.Float64frombits(b), math.Float64frombits(c)
-		if mode == softfloat.Nearest {
-			if result := nearest(x, y, z); result > 0 || result < 0 {
-				return math.Float64bits(result)
-			}
-		}
-		return exact(x, y, z, mode)
-	}, l.double(l.in.A), l.double(l.in.B), l.double(l.in.C)), true)
-}
-
-func (l *lowerer) doubleAdd(*sass.Instruction) {
-	l.doubleResult(
-		func(x, y, _ float64) float64 { return x + y },
-		func(x, y, _ float64, mode softfloat.Mode) uint64 { return double.Add(x, y, mode) })
-}
-
-func (l *lowerer) doubleMultiply(*sass.Instruction) {
-	l.doubleResult(
-		func(x, y, _ float64) float64 { return x * y },
-		func(x, y, _ float64, mode softfloat.Mode) uint64 { return double.Multiply(x, y, mode) })
-}
-
-func (l *lowerer) doubleMultiplyAdd(*sass.Instruction) { l.doubleResult(math.FMA, double.FMA) }
-
-// compareDoubles also serves fmin and fmax. It then says whether the first source wins, and whether both are NaN.
-func (l *lowerer) compareDoubles(in *sass.Instruction) {
-	comparison, least, most := in.Compare, l.has(sass.Minimum), l.has(sass.Maximum)
-	outcomes := l.eachWide(func(a, b, _ uint64) uint64 {
-		x, y := math.Float64frombits(a), math.Float64frombits(b)
-		first := holds(comparison, x, y)
-		second := !first
-		if least || most {
-			first = math.Float64bits(extreme(x, y, least)) == a && !math.IsNaN(x)
-			second = math.IsNaN(x) && math.IsNaN(y)
-		}
-		return uint64(vec.Condition(second))<<32 | uint64(vec.Condition(first))
-	}, l.double(in.A), l.double(in.B), none)
-	l.setOutcomes(outcomes[0], outcomes[1])
 }

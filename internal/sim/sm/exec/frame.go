@@ -64,14 +64,11 @@ func (r wideRows) get(lane int) uint64    { return uint64(r.high[lane])<<32 | ui
 func (r wideRows) put(lane int, v uint64) { r.low[lane], r.high[lane] = uint32(v), uint32(v>>32) }
 
 // matching returns those of the lanes that have the same value as one lane.
-func (r wideRows) matching(lanes uint32, lane int) (same uint32) {
-	for i, low := range r.low {
-		if low == r.low[lane] && r.high[i] == r.high[lane] {
-			same |= 1 << i
-		}
-	}
-	return same & lanes
+func (r wideRows) matching(lanes uint32, lane int) uint32 {
+	return lanes & vec.Follow(r.low, r.high, &noSteps, r.low[lane], r.high[lane])
 }
+
+var noSteps vec.Row
 
 // firstLane returns the lowest of the lanes. With lanes &= lanes - 1, which drops that one, it makes the usual loop
 // over a mask. The final & tells the compiler that the result is an index within a row.

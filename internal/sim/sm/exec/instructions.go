@@ -46,6 +46,8 @@ var lowerings = map[sass.Mnemonic]func(*lowerer, *sass.Instruction){
 	sass.FSETP: (*lowerer).compareFloats,
 	sass.FCHK:  (*lowerer).checkDivision,
 	sass.MUFU:  (*lowerer).function,
+
+	// double.go
 	sass.DADD:  (*lowerer).doubleAdd,
 	sass.DMUL:  (*lowerer).doubleMultiply,
 	sass.DFMA:  (*lowerer).doubleMultiplyAdd,

@@ -106,8 +106,13 @@ func (l *lowerer) multiplyAdd(in *sass.Instruction) {
 // wideProduct is A×B+C in 64 bits. It sets the carry out of them.
 func (l *lowerer) wideProduct(in *sass.Instruction) pair {
 	x, y, addend := l.word(in.A), l.word(in.B), l.pair(in.C)
+	upper := bySign(vec.MulHighU, in.Type.Signed())
+	if !l.has(sass.Extended) && !in.C.Negate && !isKept(in.U) && in.P.Kind == sass.Absent { // as for every address
+		high := l.binary(vec.Add, l.ternary(upper, x, y, addend[0]), addend[1])
+		return pair{l.binary(vec.Add, l.binary(vec.Mul, x, y), addend[0]), high}
+	}
 	low, high := l.newSum(l.has(sass.Extended), true), l.newSum(true, isKept(in.U))
-	high.add(l.binary(bySign(vec.MulHighU, in.Type.Signed()), x, y), false)
+	high.add(l.binary(upper, x, y), false)
 	low.add(l.binary(vec.Mul, x, y), false)
 	low.add(addend[0], in.C.Negate)
 	low.carryIn(l.carry(in.P))

@@ -12,6 +12,7 @@ type loaded struct {
 	rows        []vec.Row    // the constants, the first one last
 	open        []vec.Window // one for each load and store
 	spans       []uint32     // of the windows, which with the checks on close after each access
+	paths       []uint64     // see countPath
 	coordinates [3]*vec.Row  // of the block, where the program reads them
 }
 
@@ -60,6 +61,7 @@ func (w *Worker) load(pc uint64) bool {
 		rows:    resized(code.rows, len(p.constants)),
 		open:    resized(code.open, p.windows),
 		spans:   resized(code.spans, p.windows),
+		paths:   code.paths[:0],
 	}
 	code.setConstants(w.launch)
 	code.setBlock(w.block)
@@ -81,6 +83,8 @@ func (code *loaded) setConstants(launch *sm.Launch) {
 			setUniform(row, uint32(launch.SharedBytes))
 		case c.source == sharedWindowHigh:
 			setUniform(row, uint32(launch.SharedWindow>>32))
+		case c.source == checking:
+			setUniform(row, vec.Condition(launch.Checker != nil))
 		case c.source == localBytes:
 			setUniform(row, uint32(launch.LocalBytes))
 		}

@@ -20,6 +20,7 @@ type instruction struct {
 	target    uint64  // of a branch or call
 	mnemonic  sass.Mnemonic
 	flow      flow
+	jumps     bool  // it is a branch that every lane takes which passes the guard
 	final     bool  // it is a branch or exit that every thread takes
 	registers uint8 // the count that it needs
 	banks     uint8 // a bit for each constant bank that it reads
@@ -62,6 +63,7 @@ type lowerer struct {
 	uniform  bool
 	heeded   uint32 // a bit for each of its flags that the lowering has asked about
 	spins    bool   // it is a branch to itself, as ends every function
+	idles    bool   // in a warp that is together, its step has no effect but on the checks
 	refusal  error
 	unmapped *constant // the first missing one that it reads
 }
@@ -78,7 +80,7 @@ func newLowerer(arch *architecture) *lowerer {
 func (l *lowerer) begin(address uint64) {
 	l.ops, l.assignments, l.temporary = l.ops[:0], l.assignments[:0], temporaryRows
 	l.address, l.current, l.guard = address, instruction{}, unguarded
-	l.uniform, l.heeded, l.spins, l.refusal, l.unmapped = false, 0, false, nil, nil
+	l.uniform, l.heeded, l.spins, l.idles, l.refusal, l.unmapped = false, 0, false, false, nil, nil
 }
 
 // lower decodes and lowers one instruction. If it cannot, it returns the reason and leaves a step that faults. So an
@@ -163,6 +165,19 @@ func (l *lowerer) doUnless(op vec.Op, s step) {
 		op.C, op.Flip = l.guard.row, vec.Condition(l.guard.inverted)
 	}
 	l.ops, l.current.step = append(l.ops, op), s
+}
+
+// doForChecks is do for a step that only tells the checks something. Without them the vector code passes over it.
+func (l *lowerer) doForChecks(s step) {
+	l.do(s)
+	l.skipUnchecked(&l.ops[len(l.ops)-1])
+}
+
+// skipUnchecked lets a Stop that has no guard take effect only in a launch with a Checker.
+func (l *lowerer) skipUnchecked(stop *vec.Op) {
+	if stop.C == 0 {
+		stop.C = l.constant(constant{source: checking})
+	}
 }
 
 // each computes f lane by lane, for what has no vector operation. It uses the instruction's step.

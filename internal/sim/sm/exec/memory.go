@@ -270,26 +270,49 @@ func (l *lowerer) copyToShared(in *sass.Instruction) {
 	to.size, to.write, to.copies, from.size = size, true, true, size
 	reads := l.condition(in.P)
 	l.do(func(w *Worker, lanes uint32) {
-		var staged [warpSize][16]byte
-		for rest := lanes & w.row(reads).Lanes(); rest != 0; rest &= rest - 1 {
+		var sources [warpSize][]byte // what each lane reads; the rest of its copy is zeros
+		bases, rest := w.wide(from.base), lanes&w.row(reads).Lanes()
+		var near reach
+		if rest != 0 {
+			near = w.reachOf(from, rest)
+		}
+		if !zeroFill {
+			w.onGlobalAccess(from, rest, bases, uint64(from.displacement))
+		}
+		for ; rest != 0; rest &= rest - 1 {
 			lane := firstLane(rest)
-			source := w.addressOf(from, lane)
+			source := bases.get(lane) + uint64(from.displacement)
 			var zeros uint64 // the last bytes, which are not read
 			if zeroFill {
 				zeros = source & uint64(size-1)
+				w.onGlobalAccess(&access{size: size - int(zeros)}, 1<<lane, bases, uint64(from.displacement)-zeros)
 			}
-			part := access{size: size - int(zeros)}
-			w.onGlobalAccess(&part, 1<<lane, w.wide(from.base), uint64(from.displacement)-zeros)
-			memory := w.locate(from, lane, source-zeros)
+			memory := near.at(source-zeros, size)
 			if memory == nil {
-				return
+				if memory = w.locate(from, lane, source-zeros); memory == nil {
+					return
+				}
 			}
-			copy(staged[lane][:part.size], memory)
+			sources[lane] = memory[:size-int(zeros)]
 		}
 		w.onAccess(to, lanes)
-		for rest := lanes; rest != 0 && w.fault == nil; rest &= rest - 1 {
+		near, bases = reach{bytes: w.shared}, w.wide(to.base)
+		for rest := lanes; rest != 0; rest &= rest - 1 {
 			lane := firstLane(rest)
-			copy(w.locate(to, lane, w.addressOf(to, lane)), staged[lane][:size])
+			address := uint64(bases.low[lane] + uint32(to.displacement))
+			memory := near.at(address, size)
+			if memory == nil {
+				w.locate(to, lane, address) // it faults
+				return
+			}
+			switch source := sources[lane]; len(source) {
+			case 16:
+				*(*[16]byte)(memory) = [16]byte(source)
+			case size:
+				copy(memory, source)
+			default:
+				clear(memory[copy(memory, source):])
+			}
 		}
 		w.onCopy(to, lanes)
 	})
@@ -297,12 +320,12 @@ func (l *lowerer) copyToShared(in *sass.Instruction) {
 
 // Every result and every copy is ready at once, so only the checks care for groups of copies and the waits for them.
 func (l *lowerer) closeCopyGroup(*sass.Instruction) {
-	l.do(func(w *Worker, _ uint32) { w.onCopyGroup() })
+	l.doForChecks(func(w *Worker, _ uint32) { w.onCopyGroup() })
 }
 
 func (l *lowerer) waitForCopies(in *sass.Instruction) {
 	pending := in.Pending
-	l.do(func(w *Worker, _ uint32) { w.onCopyWait(pending) })
+	l.doForChecks(func(w *Worker, _ uint32) { w.onCopyWait(pending) })
 }
 
 func (l *lowerer) fence(in *sass.Instruction) {

@@ -79,8 +79,11 @@ func (p *program) add(l *lowerer) {
 	for i := range l.ops {
 		l.ops[i].Tag = uint32(len(p.instructions))
 	}
-	p.together.add(l, false)
 	p.divided.add(l, !l.uniform) // a uniform register has no lane to spare
+	if l.idles {
+		l.skipUnchecked(&l.ops[len(l.ops)-1])
+	}
+	p.together.add(l, false)
 	p.instructions = append(p.instructions, l.current)
 	p.registers = max(p.registers, l.current.registers)
 	p.banks |= l.current.banks

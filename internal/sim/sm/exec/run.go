@@ -96,6 +96,14 @@ func (w *Worker) runPath(p *warp) {
 		op, lanes := &s.ops[at], m.Lanes
 		w.index = int(op.Tag)
 		in := &code.instructions[op.Tag]
+		if in.jumps && lanes == m.Active && op.Window != probeWindow && w.turn > w.index-w.first+1 &&
+			code.holds(in.target) && in.target%sass.Size == 0 {
+			// The whole path takes a branch, as in a loop. This is what takeTurn would come to.
+			w.endPath()
+			w.first = code.indexOf(in.target)
+			at = m.Run(s.ops, int(s.starts[w.first]))
+			continue
+		}
 		if w.checker != nil && (in.mayMeetJunk || w.checksHeap() && in.access != nil) && w.meetsJunk(in, lanes) {
 			w.runTwinned(p, s, w.index)
 			break

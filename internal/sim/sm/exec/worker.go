@@ -20,7 +20,8 @@ const (
 // As on the hardware, a block finds in its registers and its shared and local memory what earlier blocks left there,
 // though never blocks of another address space. The first block finds junk, and with a Checker every block does.
 type Worker struct {
-	// Counts, if not nil, gains one under an instruction's mnemonic each time that a warp executes it.
+	// Counts, if not nil, gains one under an instruction's mnemonic each time that a warp executes it. Stop
+	// brings it up to date.
 	Counts map[string]uint64
 	// History, if not nil, lets the checks find races in global memory. Set it before Bind, to that of the launch.
 	History *History
@@ -174,6 +175,7 @@ func (w *Worker) Start(block sm.Dim) {
 
 // Stop abandons any block in progress and lets go of the launch and its memory.
 func (w *Worker) Stop() {
+	w.addCounts()
 	w.launch, w.checker = nil, nil
 	w.regions.reset(nil)
 	w.ForgetRegions()

@@ -11,18 +11,66 @@ import (
 func (m *Machine) runPortable(ops []Op, at int) int {
 	for ; ; at++ {
 		op := &ops[at]
-		if op.Code.Computes() {
+		switch {
+		case op.Code.OnDoubles():
+			at++
+			m.applyToDoubles(op, &ops[at])
+		case op.Code == Permute:
+			values, to := *m.Row(op.A), m.Row(op.D)
+			for i, lane := range m.Row(op.B) {
+				to[i] = values[lane%32]
+			}
+		case op.Code == Ballot:
+			m.Row(op.D).Fill(lanesPortable(m.Row(op.A)) & m.Active)
+		case op.Code.Computes():
 			Apply(op.Code, m.Row(op.D)[:], m.Row(op.A)[:], m.Row(op.B)[:], m.Row(op.C)[:])
-			continue
+		default:
+			lanes := m.Active
+			if op.C != 0 {
+				lanes &= lanesPortable(m.Row(op.C)) ^ op.Flip
+			}
+			if lanes != 0 && (op.Code == Stop || !m.access(op, lanes)) {
+				m.Lanes = lanes
+				return at
+			}
 		}
-		lanes := m.Active
-		if op.C != 0 {
-			lanes &= m.Row(op.C).Lanes() ^ op.Flip
+	}
+}
+
+func lanesPortable(r *Row) (lanes uint32) {
+	for i, v := range r {
+		lanes |= v >> 31 << i
+	}
+	return lanes
+}
+
+func (m *Machine) applyToDoubles(low, high *Op) {
+	const double, nearest = softfloat.Double, softfloat.Nearest
+	for i := range len(Row{}) {
+		value := func(low, high Ref) float64 {
+			return math.Float64frombits(uint64(m.Row(high)[i])<<32 | uint64(m.Row(low)[i]))
 		}
-		if lanes != 0 && (op.Code == Stop || !m.access(op, lanes)) {
-			m.Lanes = lanes
-			return at
+		both := func(holds bool) uint64 { return uint64(int32(Condition(holds))) }
+		a, b, d := value(low.A, high.A), value(low.B, high.B), uint64(0)
+		switch low.Code {
+		case DAdd:
+			d = double.Round(a+b, nearest)
+		case DMul:
+			d = double.Round(a*b, nearest)
+		case DDiv:
+			d = double.Round(a/b, nearest)
+		case DEqual:
+			d = both(a == b)
+		case DLess:
+			d = both(a < b)
+		case DLessEqual:
+			d = both(a <= b)
+		case DMulAdd:
+			d = double.FMA(a, b, value(low.C, high.C), nearest)
+		default:
+			d = double.Round(softfloat.Integral(a, softfloat.Mode(low.Code-DRoundEven)), nearest)
 		}
+		m.Row(low.D)[i], m.Row(high.D)[i] = uint32(d), uint32(d>>32)
 	}
 }
 
@@ -87,8 +135,8 @@ func (m *Machine) Transfer(code Code, data Ref, lane int, memory []byte) {
 	}
 }
 
-// Apply computes an operation other than Stop, a load or a store for each element of d. It defines what the vector
-// code must do.
+// Apply computes one of the operations from Move to FMulAdd for each element of d. It defines what the vector code must
+// do.
 func Apply(code Code, d, a, b, c []uint32) {
 	a, b, c = a[:len(d)], b[:len(d)], c[:len(d)]
 	// each is inlined with its argument, which leaves one plain loop for every operation.
@@ -109,16 +157,18 @@ func Apply(code Code, d, a, b, c []uint32) {
 	case RoundEven, RoundDown, RoundUp, RoundZero:
 		mode := softfloat.Mode(code - RoundEven)
 		each(func(a, _, _ uint32) uint32 { return result(float32(softfloat.Integral(float64(float(a)), mode))) })
+	case CountOnes:
+		each(func(a, _, _ uint32) uint32 { return uint32(bits.OnesCount32(a)) })
+	case LeadingZeros:
+		each(func(a, _, _ uint32) uint32 { return uint32(bits.LeadingZeros32(a)) })
+	case Reverse:
+		each(func(a, _, _ uint32) uint32 { return bits.Reverse32(a) })
 	case Add:
 		each(func(a, b, _ uint32) uint32 { return a + b })
 	case Sub:
 		each(func(a, b, _ uint32) uint32 { return a - b })
 	case Mul:
 		each(func(a, b, _ uint32) uint32 { return a * b })
-	case MulHighU:
-		each(func(a, b, _ uint32) uint32 { return uint32(uint64(a) * uint64(b) >> 32) })
-	case MulHighS:
-		each(func(a, b, _ uint32) uint32 { return uint32(int64(int32(a)) * int64(int32(b)) >> 32) })
 	case And:
 		each(func(a, b, _ uint32) uint32 { return a & b })
 	case AndNot:
@@ -139,6 +189,12 @@ func Apply(code Code, d, a, b, c []uint32) {
 		each(func(a, b, _ uint32) uint32 { return Condition(a < b) })
 	case LessS:
 		each(func(a, b, _ uint32) uint32 { return Condition(int32(a) < int32(b)) })
+	case NotEqual:
+		each(func(a, b, _ uint32) uint32 { return Condition(a != b) })
+	case NotLessU:
+		each(func(a, b, _ uint32) uint32 { return Condition(a >= b) })
+	case NotLessS:
+		each(func(a, b, _ uint32) uint32 { return Condition(int32(a) >= int32(b)) })
 	case MinU:
 		each(func(a, b, _ uint32) uint32 { return min(a, b) })
 	case MinS:
@@ -169,6 +225,10 @@ func Apply(code Code, d, a, b, c []uint32) {
 		each(func(a, b, c uint32) uint32 { return a + b - c })
 	case MulAdd:
 		each(func(a, b, c uint32) uint32 { return a*b + c })
+	case MulHighU:
+		each(func(a, b, c uint32) uint32 { return uint32((uint64(a)*uint64(b) + uint64(c)) >> 32) })
+	case MulHighS:
+		each(func(a, b, c uint32) uint32 { return uint32((int64(int32(a))*int64(int32(b)) + int64(c)) >> 32) })
 	case Select:
 		each(func(a, b, c uint32) uint32 { return a&c | b&^c })
 	case FMulAdd:

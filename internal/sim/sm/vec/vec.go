@@ -11,9 +11,12 @@ type Row [32]uint32
 
 // Fill sets every lane to v.
 func (r *Row) Fill(v uint32) {
-	eight := [8]uint32{v, v, v, v, v, v, v, v}
-	for i := 0; i < len(r); i += 8 {
-		*(*[8]uint32)(r[i:]) = eight
+	if accelerated {
+		fillVector(r, v)
+		return
+	}
+	for i := range r {
+		r[i] = v
 	}
 }
 
@@ -32,11 +35,11 @@ var nibbles = [16][4]uint32{
 }
 
 // Lanes returns the lanes in which the condition r holds.
-func (r *Row) Lanes() (lanes uint32) {
-	for i, v := range r {
-		lanes |= v >> 31 << i
+func (r *Row) Lanes() uint32 {
+	if accelerated {
+		return lanesVector(r)
 	}
-	return lanes
+	return lanesPortable(r)
 }
 
 // Follow returns the lanes in which low is start plus steps, and high is upper.
@@ -84,12 +87,13 @@ const (
 	RoundDown
 	RoundUp
 	RoundZero
+	CountOnes
+	LeadingZeros
+	Reverse // the bits of A
 
 	Add
 	Sub
 	Mul
-	MulHighU
-	MulHighS
 	And
 	AndNot // A &^ B
 	Or
@@ -100,6 +104,9 @@ const (
 	Equal
 	LessU
 	LessS
+	NotEqual
+	NotLessU
+	NotLessS
 	MinU
 	MinS
 	MaxU
@@ -113,17 +120,40 @@ const (
 	FLess
 	FLessEqual
 
-	Add3   // A + B + C
-	AddSub // A + B - C
-	MulAdd // A*B + C
+	Add3     // A + B + C
+	AddSub   // A + B - C
+	MulAdd   // A*B + C
+	MulHighU // the upper word of A*B + C, where C is unsigned
+	MulHighS
 	Select // A's bits where C's are set, else B's
 	FMulAdd
+
+	// These two go across lanes.
+	Permute // A's lane that the low five bits of B name
+	Ballot  // a bit for each active lane in which the condition A holds
+
+	// An operation on doubles takes two Ops with the same code. The first names the rows of the low words, and the second
+	// those of the high words. It reads all its sources before it writes. A NaN result is 0xfff8<<48.
+	DRoundEven
+	DRoundDown
+	DRoundUp
+	DRoundZero
+	DAdd
+	DMul
+	DDiv
+	DEqual // a comparison gives its condition in both words
+	DLess
+	DLessEqual
+	DMulAdd
 
 	codes
 )
 
 // Computes reports whether the operation only computes D from its sources, and so is not a Stop, a load or a store.
 func (c Code) Computes() bool { return c >= Move }
+
+// OnDoubles reports whether the operation takes two Ops.
+func (c Code) OnDoubles() bool { return c >= DRoundEven }
 
 // Op is one operation and its operands.
 type Op struct {

@@ -24,14 +24,17 @@ func TestMain(m *testing.M) {
 var edges = []uint32{
 	0, 1, 2, 31, 32, 33, 255, 256, 0x007fffff, 0x00800000, 0x3f000000, 0x3f800000, 0x3fc00000, 0x40200000, 0x4b000000,
 	0x4effffff, 0x4f000000, 0x7f7fffff, 0x7f800000, 0x7f800001, 0x7fc00000, math.MaxInt32,
+	0x00100000, 0x01ffffff, 0x3fe00000, 0x3ff00000, 0x40040000, 0x43300000, 0x7fefffff, 0x7ff00000, 0x7ff80000, 0, 0, // the high words of doubles
 }
 
 func drawRow(t *rapid.T) (row Row) {
-	state := rapid.Uint64().Draw(t, "row")
+	state, tame := rapid.Uint64().Draw(t, "row"), rapid.Bool().Draw(t, "tame")
 	for i := range row {
 		state = state*6364136223846793005 + 1442695040888963407
 		row[i] = uint32(state >> 32)
-		if state>>30&3 != 0 {
+		if tame { // no NaN
+			row[i] &^= 1 << 30
+		} else if state>>30&3 != 0 {
 			row[i] = edges[row[i]>>8%uint32(len(edges))] | row[i]<<31
 		}
 	}
@@ -73,8 +76,22 @@ func TestVectorArithmeticEqualsPortable(t *testing.T) {
 		frame, constants := []Row{drawRow(t), drawRow(t), drawRow(t)}, []Row{drawRow(t), drawRow(t)}
 		row := func(from int) Ref { return Ref(rapid.IntRange(from, 2).Draw(t, "ref")) * Next }
 		for code := Move; code < codes; code++ {
-			m := &Machine{Frame: slices.Clone(frame), Constants: constants, Active: on}
-			compare(t, m, []Op{{Code: code, D: row(0), A: row(-2), B: row(-2), C: row(-2)}, {Code: Stop}})
+			m := &Machine{Frame: slices.Clone(frame), Constants: constants, Active: max(rapid.Uint32().Draw(t, "active"), 1)}
+			op := func() Op { return Op{Code: code, D: row(0), A: row(-2), B: row(-2), C: row(-2)} }
+			if code == Ballot {
+				m.Constants = make([]Row, 2)
+				for i := range 5 {
+					m.Row(Ref(i-2) * Next).Spread(rapid.Uint32().Draw(t, "condition"))
+				}
+			}
+			ops := []Op{op(), op(), {Code: Stop}} // one operation on doubles, or a run of two others
+			if ops[0].D == ops[1].D {
+				ops[1].D = (ops[0].D + Next) % (3 * Next)
+			}
+			if code == Ballot { // its result is no condition
+				ops = ops[1:]
+			}
+			compare(t, m, ops)
 		}
 	})
 }
@@ -113,6 +130,19 @@ func TestVectorAccessEqualsPortable(t *testing.T) {
 				m.Frame[guard].Spread(lanes.Draw(t, "guard") ^ op.Flip)
 			}
 			compare(t, m, []Op{op, op, {Code: Stop, C: op.C, Flip: ^op.Flip}, {Code: Stop}})
+		}
+	})
+}
+
+func TestFillAndLanes(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var row Row
+		want := rapid.Uint32().Draw(t, "value")
+		if row.Spread(want); row.Lanes() != want {
+			t.Fatalf("got lanes %#x, want %#x", row.Lanes(), want)
+		}
+		if row.Fill(want); slices.Min(row[:]) != want || slices.Max(row[:]) != want {
+			t.Fatalf("got %x, want %x in each lane", row, want)
 		}
 	})
 }

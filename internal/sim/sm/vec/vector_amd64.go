@@ -12,4 +12,10 @@ func runVector(m *Machine, op *Op) int
 //go:noescape
 func followVector(low, high, steps *Row, start, upper uint32) uint32
 
+//go:noescape
+func fillVector(r *Row, v uint32)
+
+//go:noescape
+func lanesVector(r *Row) uint32
+
 func prefetch(address, size uintptr)

@@ -15,9 +15,7 @@
 #define A_ADD    0x4ea08400
 #define A_SUB    0x6ea08400
 #define A_MUL    0x4ea09c00
-#define A_UMULL  0x2ea0c000
-#define A_SMULL  0x0ea0c000
-#define A_UPPER  0x40000000 // makes UMULL2 and SMULL2
+#define A_UPPER  0x40000000 // makes a widening instruction take the upper two words
 #define A_UZP2   0x4e805800
 #define A_AND    0x4e201c00
 #define A_BIC    0x4e601c00
@@ -50,6 +48,21 @@
 #define A_FRINTM 0x4e219800
 #define A_FRINTP 0x4ea18800
 #define A_FRINTZ 0x4ea19800
+#define A_DOUBLE 0x00400000 // makes an instruction on floats act on two doubles
+#define A_UMLAL  0x2ea08000
+#define A_SMLAL  0x0ea08000
+#define A_UXTL   0x2f20a400
+#define A_UZP1   0x4e801800
+#define A_ZIP1   0x4e803800
+#define A_ZIP2   0x4e807800
+#define A_CMHS   0x6ea03c00
+#define A_CMGE   0x4ea03c00
+#define A_NOT    0x6e205800
+#define A_CLZ    0x6ea04800
+#define A_CNT    0x4e205800 // of each byte, as is RBIT
+#define A_RBIT   0x6e605800
+#define A_REV32  0x6e200800
+#define A_UADDLP 0x6e202800 // of bytes; with 1<<22, of halves
 
 #define ROUTINE(code, name) \
 	DATA routines<>+(8*code)(SB)/8, $name<>(SB); \
@@ -99,6 +112,9 @@ TEXT ·runVector(SB), NOSPLIT, $0-24
 	MOVD $0x8040201008040201, R10; VDUP R10, V24.D2; VAND V24.B16, V16.B16, V16.B16; VAND V24.B16, V20.B16, V20.B16; \
 	VADDP V20.B16, V16.B16, V16.B16; VADDP V16.B16, V16.B16, V16.B16; VADDP V16.B16, V16.B16, V16.B16; VMOV V16.S[0], R10
 
+// CONDITION is BITS for a row in memory.
+#define CONDITION(r) VLD1.P 64(r), [V16.S4, V17.S4, V18.S4, V19.S4]; VLD1 (r), [V20.S4, V21.S4, V22.S4, V23.S4]; BITS
+
 // FOLLOW leaves a condition in place of four steps. V25 is start and V26 upper.
 #define FOLLOW(op, i) THREE(A_ADD, i+16, i+16, 25); THREE(op, i+16, i+16, i); THREE(op, i+8, i+8, 26); THREE(A_AND, i+16, i+16, i+8)
 
@@ -117,6 +133,24 @@ TEXT ·followVector(SB), NOSPLIT, $0-36
 	EACH(FOLLOW, A_CMEQ)
 	BITS
 	MOVW R10, ret+32(FP)
+	RET
+
+#define COPY_FIRST(op, i) THREE(A_ORR, i, 0, 0)
+
+// func fillVector(r *Row, v uint32)
+TEXT ·fillVector(SB), NOSPLIT, $0-12
+	MOVD r+0(FP), R8
+	MOVWU v+8(FP), R9
+	VDUP R9, V0.S4
+	EACH(COPY_FIRST, 0)
+	STORE_FIRST(R8)
+	RET
+
+// func lanesVector(r *Row) uint32
+TEXT ·lanesVector(SB), NOSPLIT, $0-12
+	MOVD r+0(FP), R7
+	CONDITION(R7)
+	MOVW R10, ret+8(FP)
 	RET
 
 // func prefetch(address, size uintptr)
@@ -234,14 +268,17 @@ ROUTINE(const_RoundDown, roundDown); UNARY(ROUND, A_FRINTM)
 ROUTINE(const_RoundUp, roundUp); UNARY(ROUND, A_FRINTP)
 ROUTINE(const_RoundZero, roundZero); UNARY(ROUND, A_FRINTZ)
 
+#define COUNT_ONES(op, i) TWO(A_CNT, i, i); TWO(op, i, i); TWO(op|1<<22, i, i)
+ROUTINE(const_CountOnes, countOnes); UNARY(COUNT_ONES, A_UADDLP)
+ROUTINE(const_LeadingZeros, leadingZeros); UNARY(CONVERT, A_CLZ)
+
+#define REVERSE(op, i) TWO(op, i, i); TWO(A_REV32, i, i)
+ROUTINE(const_Reverse, reverse); UNARY(REVERSE, A_RBIT)
+
 #define PLAIN(op, i) THREE(op, i, i, i+8)
 ROUTINE(const_Add, add); BINARY(PLAIN, A_ADD)
 ROUTINE(const_Sub, sub); BINARY(PLAIN, A_SUB)
 ROUTINE(const_Mul, mul); BINARY(PLAIN, A_MUL)
-
-#define HIGH(op, i) THREE(op, 24, i, i+8); THREE(op|A_UPPER, 25, i, i+8); THREE(A_UZP2, i, 24, 25)
-ROUTINE(const_MulHighU, mulHighU); BINARY(HIGH, A_UMULL)
-ROUTINE(const_MulHighS, mulHighS); BINARY(HIGH, A_SMULL)
 
 ROUTINE(const_And, and); BINARY(PLAIN, A_AND)
 ROUTINE(const_AndNot, andNot); BINARY(PLAIN, A_BIC)
@@ -259,6 +296,11 @@ ROUTINE(const_ShiftSigned, shiftSigned); BINARY(RIGHT, A_SSHL)
 ROUTINE(const_Equal, equal); BINARY(PLAIN, A_CMEQ)
 ROUTINE(const_LessU, lessU); BINARY(SWAPPED, A_CMHI)
 ROUTINE(const_LessS, lessS); BINARY(SWAPPED, A_CMGT)
+
+#define INVERTED(op, i) PLAIN(op, i); TWO(A_NOT, i, i)
+ROUTINE(const_NotEqual, notEqual); BINARY(INVERTED, A_CMEQ)
+ROUTINE(const_NotLessU, notLessU); BINARY(PLAIN, A_CMHS)
+ROUTINE(const_NotLessS, notLessS); BINARY(PLAIN, A_CMGE)
 ROUTINE(const_MinU, minU); BINARY(PLAIN, A_UMIN)
 ROUTINE(const_MinS, minS); BINARY(PLAIN, A_SMIN)
 ROUTINE(const_MaxU, maxU); BINARY(PLAIN, A_UMAX)
@@ -286,10 +328,62 @@ ROUTINE(const_AddSub, addSub); TERNARY(ADD_THEN, A_SUB)
 #define MUL_THEN(op, i) PLAIN(A_MUL, i); THREE(op, i, i, i+16)
 ROUTINE(const_MulAdd, mulAdd); TERNARY(MUL_THEN, A_ADD)
 
+#define HIGH(op, i) \
+	TWO(A_UXTL, 24, i+16); TWO(A_UXTL|A_UPPER, 25, i+16); THREE(op, 24, i, i+8); THREE(op|A_UPPER, 25, i, i+8); THREE(A_UZP2, i, 24, 25)
+ROUTINE(const_MulHighU, mulHighU); TERNARY(HIGH, A_UMLAL)
+ROUTINE(const_MulHighS, mulHighS); TERNARY(HIGH, A_SMLAL)
+
 #define SELECT(op, i) THREE(op, i, i+8, i+16)
 ROUTINE(const_Select, select); TERNARY(SELECT, A_BIF)
 
 #define FUSED(op, i) THREE(op, i+16, i, i+8); THREE(A_ORR, i, i+16, i+16); ONE_NAN(i)
 ROUTINE(const_FMulAdd, fMulAdd); TERNARY(FUSED, A_FMLA)
+
+// A's bytes are two tables of 64. Each word of B becomes the numbers of four bytes, of which one table has all or none.
+#define PERMUTE(op, i) \
+	THREE(A_AND, i+8, i+8, 25); THREE(A_MUL, i+8, i+8, 26); THREE(A_ADD, i+8, i+8, 27); THREE(op, i+16, 0, i+8); \
+	THREE(A_EOR, i+8, i+8, 28); THREE(op|1<<12, i+16, 4, i+8)
+#define FROM_C(op, i) THREE(A_ORR, i, i+16, i+16)
+#define WORDS(value, v) MOVW $value, R9; VDUP R9, v.S4
+ROUTINE(const_Permute, permute)
+	LOAD_A; LOAD_B; DESTINATION
+	WORDS(31, V25); WORDS(0x04040404, V26); WORDS(0x03020100, V27); WORDS(0x40404040, V28)
+	EACH(PERMUTE, 0x4e006000) // TBL of four registers, and then TBX
+	EACH(FROM_C, 0); STORE_FIRST(R8); NEXT
+
+ROUTINE(const_Ballot, ballot)
+	SOURCE(Op_A, R7); DESTINATION; CONDITION(R7)
+	MOVWU Machine_Active(R0), R9; ANDW R9, R10, R10; VDUP R10, V0.S4
+	EACH(COPY_FIRST, 0); STORE_FIRST(R8); NEXT
+
+// For doubles, the rows of the high words of A, B, C and D are in R12 to R15. Each round joins four lanes of A in V0 and
+// V1, of B in V8 and V9, and of C in V16 and V17. V29 is the NaN.
+#define UPPER(field, r) SOURCE((Op__size+field), r)
+#define JOIN(low, high, i) FMOVQ.P 16(low), F24; FMOVQ.P 16(high), F25; THREE(A_ZIP1, i, 24, 25); THREE(A_ZIP2, i+1, 24, 25)
+#define DOUBLES(body, op) \
+	SOURCE(Op_A, R5); SOURCE(Op_B, R6); SOURCE(Op_C, R7); UPPER(Op_A, R12); UPPER(Op_B, R13); UPPER(Op_C, R14); DESTINATION; \
+	MOVWU (Op__size+Op_D)(R1), R15; ADD R2, R15, R15; MOVD $-0x8000000000000, R9; VDUP R9, V29.D2; MOVD $8, R10; \
+four: \
+	JOIN(R5, R12, 0); JOIN(R6, R13, 8); JOIN(R7, R14, 16); body(op|A_DOUBLE, 0); body(op|A_DOUBLE, 1); \
+	THREE(A_UZP1, 24, 0, 1); THREE(A_UZP2, 25, 0, 1); FMOVQ.P F24, 16(R8); FMOVQ.P F25, 16(R15); SUB $1, R10; CBNZ R10, four; \
+	ADD $Op__size, R1; NEXT
+#define ONE_DOUBLE_NAN(i) THREE(A_FCMEQ|A_DOUBLE, 24, i, i); THREE(A_BIF, i, 29, 24)
+
+#define D_ROUND(op, i) TWO(op, i, i); ONE_DOUBLE_NAN(i)
+ROUTINE(const_DRoundEven, dRoundEven); DOUBLES(D_ROUND, A_FRINTN)
+ROUTINE(const_DRoundDown, dRoundDown); DOUBLES(D_ROUND, A_FRINTM)
+ROUTINE(const_DRoundUp, dRoundUp); DOUBLES(D_ROUND, A_FRINTP)
+ROUTINE(const_DRoundZero, dRoundZero); DOUBLES(D_ROUND, A_FRINTZ)
+
+#define D_FLOAT(op, i) PLAIN(op, i); ONE_DOUBLE_NAN(i)
+ROUTINE(const_DAdd, dAdd); DOUBLES(D_FLOAT, A_FADD)
+ROUTINE(const_DMul, dMul); DOUBLES(D_FLOAT, A_FMUL)
+ROUTINE(const_DDiv, dDiv); DOUBLES(D_FLOAT, A_FDIV)
+ROUTINE(const_DEqual, dEqual); DOUBLES(PLAIN, A_FCMEQ)
+ROUTINE(const_DLess, dLess); DOUBLES(SWAPPED, A_FCMGT)
+ROUTINE(const_DLessEqual, dLessEqual); DOUBLES(SWAPPED, A_FCMGE)
+
+#define D_FUSED(op, i) THREE(op, i+16, i, i+8); FROM_C(0, i); ONE_DOUBLE_NAN(i)
+ROUTINE(const_DMulAdd, dMulAdd); DOUBLES(D_FUSED, A_FMLA)
 
 GLOBL routines<>(SB), RODATA|NOPTR, $(8*const_codes)

@@ -10,4 +10,8 @@ func followVector(_, _, _ *Row, _, _ uint32) uint32 {
 	panic("vec: no vector code for this architecture")
 }
 
+func fillVector(*Row, uint32) { panic("vec: no vector code for this architecture") }
+
+func lanesVector(*Row) uint32 { panic("vec: no vector code for this architecture") }
+
 func prefetch(_, _ uintptr) {}
