@@ -37,3 +37,21 @@ func TestOnlyAResourceManagersLossIsForgottenByTheNextLib(t *testing.T) {
 		})
 	}
 }
+
+func TestTheModeStaysInInitWhileNoLibIsOpen(t *testing.T) {
+	fake.Run(t, fake.Options{}, func(r *fake.Rig) {
+		r.Want(r.Domain.Advance(r.Call(), 1), inSafety(errs.InvalidState))
+		r.OK(r.Domain.Advance(r.Call(), 2))
+		r.Is("0", r.Domain.Step())
+	})
+}
+
+func TestALossIsReportedAgainAfterOneWasForgotten(t *testing.T) {
+	fake.Run(t, fake.Options{Remote: true}, func(r *fake.Rig) {
+		r.Domain.NoteLoss(r.Call(), fake.ErrLost)
+		lib := must(core.OpenLib(r.Call(), r.Domain))
+		r.Domain.NoteLoss(r.Call(), errs.WithDeviceLost(errs.New(errs.Hardware, "again")))
+		r.Want(r.Domain.AwaitEnd("a test", nil).Err, errs.DeviceLost, "again")
+		r.OK(lib.Close(r.Call()))
+	})
+}

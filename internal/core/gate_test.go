@@ -98,3 +98,23 @@ func TestAPanicInTheBackgroundLocksDown(t *testing.T) {
 		r.Is("false", core.InBackground(r.Domain.Scope(), "a step", func(*entry.Call) { r.T.Error("a step ran in lockdown") }))
 	})
 }
+
+func TestASupervisorHearsOfALossThatACallMeetsAndOfNoOtherError(t *testing.T) {
+	fake.OnDevice(t, fake.Options{}, func(r *fake.Rig) {
+		stop := make(chan struct{})
+		close(stop)
+		r.Want(enter(r, using, &r.Device.Object, failsWith(fake.ErrBroken)), errs.Resource)
+		r.Is("false", r.Domain.AwaitEnd("a test", stop) != nil)
+		r.Want(enter(r, using, &r.Device.Object, failsWith(fake.ErrLost)), errs.DeviceLost)
+		r.Is("true", r.Domain.AwaitEnd("a test", stop) != nil)
+	})
+}
+
+func TestOnlyATimeoutOfNoGroupIsTiedToTheReceivers(t *testing.T) {
+	fake.OnDevice(t, fake.Options{}, func(r *fake.Rig) {
+		thing := newThing(r, &r.Device.Object, 0)
+		thing.Resets = &core.ResetCount{Group: 7}
+		group := func(err error) uint64 { return errs.OriginOf(errs.From(enter(r, using, thing, failsWith(err)))).Group }
+		r.Is("7 0 3", group(fake.ErrSilent), group(fake.ErrBroken), group(errs.WithOrigin(fake.ErrSilent, errs.Origin{Group: 3})))
+	})
+}

@@ -62,3 +62,27 @@ func TestAResourceManagerIsGivenTheEarliestLimit(t *testing.T) {
 		wantLeft(0)
 	})
 }
+
+func TestARequestGetsOnlyWhatIsLeftOfTheTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		call := newCall()
+		call.Scope.Remote = true
+		first := call.Backend().Deadline
+		time.Sleep(timeout / 5)
+		if second := call.Backend().Deadline; !second.Equal(first) {
+			t.Errorf("the second request has %v longer than the first", second.Sub(first))
+		}
+	})
+}
+
+func TestPausesGrowWithTheWaitAndEndAtItsLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		call := newCall()
+		takes(t, shortestPause, nil, call.Pause)
+		time.Sleep(8*time.Millisecond - shortestPause)
+		takes(t, time.Millisecond, nil, call.Pause)
+		call.SetDeadline(time.Now().Add(time.Microsecond))
+		takes(t, time.Microsecond, nil, call.Pause)
+		takes(t, 0, errs.Timeout, call.Pause)
+	})
+}

@@ -236,3 +236,46 @@ func TestTheCountOfCallsNeverRunsIntoTheClosedBit(t *testing.T) {
 		t.Errorf("the state is %#x", h.state.Load())
 	}
 }
+
+func TestACloseWithNoTimeLeftGivesCallsTheirGraceAndThenLeavesTheReleaseToThem(t *testing.T) {
+	if tags.Safety {
+		t.Skip("a Close during a call is fatal")
+	}
+	synctest.Test(t, func(t *testing.T) {
+		var released atomic.Bool
+		h := (&family{t: t}).add("h")
+		h.release = func(*entry.Call) error { released.Store(true); return nil }
+		h.Enter()
+		start := time.Now()
+		if err := h.Close(entry.Start(new(entry.Scope))); !errors.Is(err, errs.Timeout) || time.Since(start) != callsGrace {
+			t.Errorf("Close gave %v after %v", err, time.Since(start))
+		}
+		time.Sleep(time.Second)
+		early := released.Load()
+		h.Leave()
+		if time.Sleep(2 * entry.LongestSleep); early || !released.Load() {
+			t.Errorf("released during the call: %t; after it: %t", early, released.Load())
+		}
+	})
+}
+
+func TestACallThatEndsTheLastDependantOfItsReceiverDoesNotWaitForItself(t *testing.T) {
+	if tags.Safety {
+		t.Skip("an early Close is fatal")
+	}
+	synctest.Test(t, func(t *testing.T) {
+		var released atomic.Bool
+		f := &family{t: t}
+		parent := f.add("p")
+		parent.release = func(*entry.Call) error { released.Store(true); return nil }
+		child := f.add("c", parent)
+		call := entry.Start(&entry.Scope{Timeout: time.Second, Receiver: Receiver{parent}})
+		call.InFlight = parent.Enter()
+		f.want(parent.Close(none), nil, "")
+		f.want(child.Close(call), nil, "c")
+		call.LeaveReceiver()
+		if time.Sleep(2 * entry.LongestSleep); !released.Load() {
+			t.Error("the receiver was never released")
+		}
+	})
+}

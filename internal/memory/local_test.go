@@ -27,6 +27,7 @@ func TestThereIsOneCommonBlockEvenIfTwoAreAllocatedAtOnce(t *testing.T) {
 	inSpace(t, fake.Options{}, func(r *fake.Rig, space *Space) {
 		pool := LocalPool{Space: space}
 		first, second := must(pool.Common(r.Call())), must(pool.Common(r.Call()))
+		r.Is("1", r.Count(fake.CreateMemory))
 		held := r.Allocated()
 		// This is where a goroutine stands that found no block a moment ago.
 		late := must(pool.allocate(r.Call(), CommonStackBytes))
