@@ -112,7 +112,7 @@ func createChannel(call *entry.Call, g *channelGroup, as *AddressSpace, attr *Ch
 		Kind: "Channel", Label: a.Label, Needs: []*core.Object{&g.Object, &s.Object}, Timeout: a.Timeout,
 		Build: func(call *entry.Call) error {
 			err := c.queue.Open(call, c.group, s.space, queue.Spec{
-				Name: cmp.Or(a.Label, "a channel"), ID: c.Serial(), Depth: a.QueueDepth,
+				Name: cmp.Or(a.Label, "a channel"), ID: c.Serial(), Owner: &c.Object, Depth: a.QueueDepth,
 				Limit: queue.MaxQueues, LimitText: "a group has at most " + strconv.Itoa(queue.MaxQueues) + " channels",
 				Freed: func(call *entry.Call) error { s.detach(call, c); return nil },
 			})
@@ -129,13 +129,13 @@ func createChannel(call *entry.Call, g *channelGroup, as *AddressSpace, attr *Ch
 	return (*Channel)(ref), err
 }
 
-var submitDescription = queue.Description{Kind: queue.KindSubmit}
+var submitDescription = queue.Describe(queue.KindSubmit, "")
 
 // Submit copies a pushbuffer of up to 32,768 words to the channel, and returns
 // a fence for it. Its commands start once earlier submissions have finished.
 // On a full ring it waits up to the channel's Timeout, and queues nothing if it fails.
 //
-//nvrm:call Channel.Submit subset=safety modes=all
+//nvrm:call Channel.Submit subset=safety modes=all kind=enqueue
 func submit(call *entry.Call, c *channel, commands []uint32) (Fence, error) {
 	if len(commands) > queue.MaxWords {
 		return Fence{}, errs.Bad("commands has %d words; the limit is %d", len(commands), queue.MaxWords)

@@ -170,7 +170,7 @@ func requestClocks(call *entry.Call, d *core.Device, targets []ClockTarget) (*co
 // Wait waits until the arbiter has served the request, ctx ends or the default
 // timeout passes. It may be repeated, also after [ErrTimeout].
 //
-//nvrm:call ClockRequest.Wait subset=standard modes=all
+//nvrm:call ClockRequest.Wait subset=standard modes=all kind=wait
 func waitClockRequest(call *entry.Call, r *core.ClockRequest, ctx context.Context) error {
 	call.Context = ctx
 	return r.Wait(call)

@@ -16,11 +16,11 @@ var (
 	entryAddressSpaceClose         = core.EntryPoint{Name: "AddressSpace.Close", Modes: backend.Init | backend.Deinit, Closes: true}
 	entryAddressSpaceCreateMapping = core.EntryPoint{Name: "AddressSpace.CreateMapping", Modes: backend.Init, Closes: false}
 	entryChannelClose              = core.EntryPoint{Name: "Channel.Close", Modes: backend.Init | backend.Deinit, Closes: true}
-	entryChannelSubmit             = core.EntryPoint{Name: "Channel.Submit", Modes: backend.AllModes, Closes: false}
+	entryChannelSubmit             = core.EntryPoint{Name: "Channel.Submit", Modes: backend.AllModes, Closes: false, Enqueues: true}
 	entryChannelGroupClose         = core.EntryPoint{Name: "ChannelGroup.Close", Modes: backend.Init | backend.Deinit, Closes: true}
 	entryChannelGroupCreateChannel = core.EntryPoint{Name: "ChannelGroup.CreateChannel", Modes: backend.Init, Closes: false}
 	entryClockRequestClose         = core.EntryPoint{Name: "ClockRequest.Close", Modes: backend.AllModes, Closes: true}
-	entryClockRequestWait          = core.EntryPoint{Name: "ClockRequest.Wait", Modes: backend.AllModes, Closes: false}
+	entryClockRequestWait          = core.EntryPoint{Name: "ClockRequest.Wait", Modes: backend.AllModes, Closes: false, Waits: true}
 	entryDeviceClose               = core.EntryPoint{Name: "Device.Close", Modes: backend.Init | backend.Deinit, Closes: true}
 	entryDeviceCreateAddressSpace  = core.EntryPoint{Name: "Device.CreateAddressSpace", Modes: backend.Init, Closes: false}
 	entryDeviceCreateChannelGroup  = core.EntryPoint{Name: "Device.CreateChannelGroup", Modes: backend.Init, Closes: false}
@@ -46,7 +46,7 @@ var (
 	entryEventSessionRead          = core.EntryPoint{Name: "EventSession.Read", Modes: backend.AllModes, Closes: false}
 	entryFenceDone                 = core.EntryPoint{Name: "Fence.Done", Modes: backend.AllModes, Closes: false}
 	entryFenceExport               = core.EntryPoint{Name: "Fence.Export", Modes: backend.AllModes, Closes: false}
-	entryFenceWait                 = core.EntryPoint{Name: "Fence.Wait", Modes: backend.AllModes, Closes: false}
+	entryFenceWait                 = core.EntryPoint{Name: "Fence.Wait", Modes: backend.AllModes, Closes: false, Waits: true}
 	entryLibClose                  = core.EntryPoint{Name: "Lib.Close", Modes: backend.Init | backend.Deinit, Closes: true}
 	entryLibListDevices            = core.EntryPoint{Name: "Lib.ListDevices", Modes: backend.Init, Closes: false}
 	entryLibOpenDevice             = core.EntryPoint{Name: "Lib.OpenDevice", Modes: backend.Init, Closes: false}

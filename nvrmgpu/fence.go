@@ -25,7 +25,7 @@ func fenceDone(call *entry.Call, c *channel, f Fence) (bool, error) {
 // Wait waits until the submission has finished or failed, ctx ends, or the
 // channel's Timeout passes.
 //
-//nvrm:call Fence.Wait subset=safety modes=all field=channel
+//nvrm:call Fence.Wait subset=safety modes=all kind=wait field=channel
 func waitFence(call *entry.Call, c *channel, f Fence, ctx context.Context) error {
 	call.Context = ctx
 	return c.group.WaitForEvent(call, f.point)

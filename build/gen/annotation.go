@@ -30,6 +30,9 @@ import (
 // value when it is refused. Close needs no function: a handle type's comment
 // may end with "//nvrm:close SUBSET" and the text for it.
 //
+// The flight recorder notes each call. With kind=wait it notes the time too. With
+// kind=enqueue it notes only a failure, since it has the call's operations.
+//
 // In the standard build a call ends in a deferred function, in case the application's
 // code panics inside it. An enqueue runs none of that code and has leave=direct, since
 // the defer costs it a twentieth of its time.
@@ -45,7 +48,7 @@ const (
 	throughDirective = "//nvrm:through "
 )
 
-var optionNames = []string{"subset", "modes", "handle", "backend", "field", "leave"}
+var optionNames = []string{"subset", "modes", "handle", "backend", "field", "kind", "leave"}
 
 // call is one entry point.
 type call struct {
@@ -185,6 +188,9 @@ func (p *publicPackage) addFunction(fn *ast.FuncDecl) error {
 	}
 	if _, ok := modeSets[c.modes]; !ok {
 		return fmt.Errorf("modes is %q; it must be all, init or init,deinit", c.modes)
+	}
+	if _, ok := kindFields[c.options["kind"]]; !ok {
+		return fmt.Errorf("kind is %q; it must be enqueue or wait", c.options["kind"])
 	}
 	if c.options["backend"] == "" {
 		c.object = strings.TrimPrefix(fields(fn.Type.Params)[1].kind, "*")

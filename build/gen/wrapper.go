@@ -13,13 +13,17 @@ var modeSets = map[string]struct{ code, words string }{
 	"init,deinit": {"backend.Init | backend.Deinit", "Init, Deinit"},
 }
 
+// kindFields has what the option "kind" adds to a core.EntryPoint.
+var kindFields = map[string]string{"": "", "enqueue": ", Enqueues: true", "wait": ", Waits: true"}
+
 // wrappers returns the package's entry points.
 func (p *publicPackage) wrappers() []byte {
 	body := new(text)
 	body.line("var (")
 	for _, c := range p.calls {
 		if !c.exempt {
-			body.line("%s = core.EntryPoint{Name: %q, Modes: %s, Closes: %t}", c.entry(), c.publicName(), modeSets[c.modes].code, c.closes())
+			body.line("%s = core.EntryPoint{Name: %q, Modes: %s, Closes: %t%s}",
+				c.entry(), c.publicName(), modeSets[c.modes].code, c.closes(), kindFields[c.options["kind"]])
 		}
 	}
 	body.line(")")

@@ -32,6 +32,8 @@ type Domain struct {
 	step atomic.Uint32
 	// loss is set once a GPU has been found to be gone for good.
 	loss atomic.Pointer[fatal.Record]
+	// tracks changes under mu.
+	tracks atomic.Pointer[trackList]
 
 	mu      lockorder.Domain
 	libs    int
@@ -44,6 +46,7 @@ type Domain struct {
 func NewDomain(driver backend.Driver, observer *tools.Observer) *Domain {
 	d := &Domain{driver: driver, observer: Defaults(observer)}
 	d.scope = entry.Scope{Latch: &d.Latch, Timeout: config.Defaults().Timeout, Remote: driver.Remote()}
+	d.tracks.Store(new(trackList))
 	return d
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/nvrm-go/nvrm/internal/entry"
 	"github.com/nvrm-go/nvrm/internal/errs"
 	"github.com/nvrm-go/nvrm/internal/fatal"
+	"github.com/nvrm-go/nvrm/internal/flight"
 	"github.com/nvrm-go/nvrm/internal/handle"
 	"github.com/nvrm-go/nvrm/internal/tools"
 )
@@ -20,6 +21,9 @@ type EntryPoint struct {
 	Modes backend.Modes
 	// Closes marks Close and CloseAll, which are not themselves calls in flight.
 	Closes bool
+	// When a call succeeds, the flight recorder has only the operations of one that
+	// Enqueues, and the time too of one that Waits.
+	Enqueues, Waits bool
 }
 
 // NoHandle returns the error for a call on a nil or zero-valued handle.
@@ -54,13 +58,15 @@ func wrongMode(d *Domain) error {
 type Gate struct {
 	Call entry.Call
 
-	// object is the receiver, once it has been found open.
+	// object is the receiver, once its header has been found sound.
 	object *Object
 	domain *Domain
 	latch  *fatal.Latch
 	// start is when the call began, if it is observed.
-	start        time.Time
-	observed     bool
+	start    time.Time
+	observed bool
+	// quiet says that there is nobody to tell if the call succeeds.
+	quiet        bool
 	panicOnFault bool
 }
 
@@ -74,13 +80,14 @@ func (g *Gate) Enter(e *EntryPoint, latch *fatal.Latch, o *Object) error {
 	case !e.Closes && o.Enter():
 		g.Call.InFlight = true
 	default:
+		g.object = o
 		return o.Closed()
 	}
 	lib := o.lib
-	g.object, g.domain = o, lib.domain
+	g.object, g.domain, g.quiet = o, lib.domain, e.Enqueues
 	g.Call.Scope, g.Call.Timeout = &o.scope, o.scope.Timeout
 	if !tags.Safety && lib.Observer.Call != nil {
-		g.observed, g.start = true, time.Now()
+		g.observed, g.quiet, g.start = true, false, time.Now()
 	}
 	if err := e.checkMode(lib.domain); err != nil {
 		return err
@@ -106,8 +113,9 @@ func (g *Gate) EnterDomain(e *EntryPoint, d *Domain) error {
 }
 
 func (g *Gate) begin(latch *fatal.Latch) error {
+	g.latch = latch
 	if tags.Safety {
-		g.latch, g.panicOnFault = latch, debug.SetPanicOnFault(true)
+		g.panicOnFault = debug.SetPanicOnFault(true)
 	}
 	return latch.Err()
 }
@@ -117,9 +125,9 @@ func Unchanged(err error) error { return unchanged{err} }
 
 type unchanged struct{ error }
 
-// Exit names the call in its error, and tells the observer.
+// Exit names the call in its error, and tells the flight recorder and the observer.
 func (g *Gate) Exit(e *EntryPoint, err error) error {
-	if err == nil && !g.observed {
+	if err == nil && g.quiet {
 		return nil
 	}
 	return g.report(e, err)
@@ -128,12 +136,22 @@ func (g *Gate) Exit(e *EntryPoint, err error) error {
 func (g *Gate) report(e *EntryPoint, err error) error {
 	if passed, ok := err.(unchanged); ok {
 		err = passed.error
+		// Only its text is kept, since it is the application's.
+		g.noteError(e, errs.New(nil, "%v", err))
 	} else if err != nil {
 		// Lockdown stops a call's system calls, which can make it fail in other ways.
-		err = errs.InCall(e.Name, g.withOrigin(errs.First(g.latch.Err(), err)))
+		own := g.withOrigin(errs.First(g.latch.Err(), err))
+		err = errs.InCall(e.Name, own)
+		g.noteError(e, own)
 		if errors.Is(err, errs.DeviceLost) && g.domain != nil {
 			g.domain.NoteLoss(&g.Call, err)
 		}
+	} else if tags.Safety || !e.Enqueues {
+		note := flight.Note{Call: e.Name, Object: g.object.Identity()}
+		if e.Waits {
+			note.Time = time.Now()
+		}
+		g.latch.History.Call(&note)
 	}
 	if !tags.Safety && g.Call.InFlight && !g.object.Live() {
 		g.Call.LeaveReceiver()
@@ -145,9 +163,18 @@ func (g *Gate) report(e *EntryPoint, err error) error {
 	return err
 }
 
-// withOrigin ties a timeout to the receiver's channel group, if nothing has yet,
-// so that Recover knows the error for one of its own.
-func (g *Gate) withOrigin(err error) error {
+// noteError gives the flight recorder an error that nobody else has. It leaves out
+// the refusals of lockdown, which would push out what led up to it.
+func (g *Gate) noteError(e *EntryPoint, own *errs.Error) {
+	if own.Kind != errs.Lockdown {
+		own.Call = e.Name
+		g.latch.History.Error(&flight.Note{Call: e.Name, Object: g.object.Identity(), Time: time.Now(), Err: own})
+	}
+}
+
+// withOrigin returns a copy of err. It ties a timeout to the receiver's channel group,
+// if nothing has yet, so that Recover knows the error for one of its own.
+func (g *Gate) withOrigin(err error) *errs.Error {
 	e := errs.From(err)
 	if g.object == nil || g.object.Resets == nil || e.Kind != errs.Timeout || errs.OriginOf(e).Group != 0 {
 		return e
@@ -167,14 +194,18 @@ func (g *Gate) Leave() {
 func (g *Gate) Guard(e *EntryPoint, err *error) {
 	debug.SetPanicOnFault(g.panicOnFault)
 	if value := recover(); value != nil {
-		*err = errs.InCall(e.Name, lockDown(g.latch, e.Name, value))
+		*err = errs.InCall(e.Name, lockDown(g.latch, e.Name, g.object, value))
 	}
 	g.Leave()
 }
 
-func lockDown(latch *fatal.Latch, call string, recovered any) error {
+func lockDown(latch *fatal.Latch, call string, receiver *Object, recovered any) error {
 	fault := fatal.Recovered(recovered)
 	fault.Call = call
+	// The note comes first, so that a supervisor finds it as soon as it wakes.
+	if latch.First() == nil {
+		latch.History.Fatal(&flight.Note{Call: call, Object: receiver.Identity(), Time: time.Now(), Err: fault})
+	}
 	return latch.Trip(fault)
 }
 
@@ -187,7 +218,7 @@ func InBackground(scope *entry.Scope, name string, step func(*entry.Call)) (soun
 		defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 		defer func() {
 			if value := recover(); value != nil {
-				_ = lockDown(scope.Latch, name, value) // A supervisor hears of it.
+				_ = lockDown(scope.Latch, name, nil, value) // A supervisor hears of it.
 			}
 		}()
 	}

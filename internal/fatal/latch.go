@@ -7,6 +7,7 @@ import (
 
 	"github.com/nvrm-go/nvrm/build/tags"
 	"github.com/nvrm-go/nvrm/internal/errs"
+	"github.com/nvrm-go/nvrm/internal/flight"
 )
 
 // Record describes the error that ended the use of a domain.
@@ -27,6 +28,10 @@ type Latch struct {
 	first atomic.Pointer[Record]
 	// tripped is made on first use, so that the zero value works.
 	tripped atomic.Pointer[chan struct{}]
+
+	// History is what led up to the lockdown. It is here because a call can reach
+	// the latch even when its object is corrupt.
+	History flight.Recorder
 }
 
 // Trip locks the domain down because of err. It returns err to the first

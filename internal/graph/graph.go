@@ -117,16 +117,19 @@ func (g *Graph) Encode(call *entry.Call, spec Spec) (err error) {
 		return err
 	}
 	g.clock, g.images = spec.Clock, make([]image, spec.Images)
+	description := queue.Describe(queue.KindGraph, spec.Label)
 	for i := range g.images {
 		part := g.memory.Part(i*size, size)
 		m := &g.images[i]
 		m.graph, m.bytes, m.address = g, part.Bytes(), part.Address()
-		m.description = queue.Description{Kind: queue.KindGraph, Name: spec.Label, Graph: m}
+		m.description = description
+		m.description.Graph = m
 		// Every image has the same words at the same offsets.
 		g.layout.words, g.layout.patches = m.encode()
 	}
 	g.inline.graph = g
-	g.inline.description = queue.Description{Kind: queue.KindGraph, Name: spec.Label, Graph: &g.inline}
+	g.inline.description = description
+	g.inline.description.Graph = &g.inline
 	for e := range g.layout.events {
 		if !e.follow(call, g) {
 			g.sharedEvents = append(g.sharedEvents, e)

@@ -89,6 +89,9 @@ func (h *Header) String() string {
 	return h.kind + " " + strconv.Quote(h.label)
 }
 
+// Kind returns the name of the object's public type.
+func (h *Header) Kind() string { return h.kind }
+
 // Label returns the user's name for the object.
 func (h *Header) Label() string { return h.label }
 

@@ -38,7 +38,7 @@ func (f *importedFences) forgetAll() uint64 {
 	return latest
 }
 
-var waitForFence = Description{Kind: KindWait, Name: "fence"}
+var waitForFence = Describe(KindWait, "fence")
 
 // errEpochOver says that a Reset has made the backend forget an import.
 var errEpochOver = errors.New("the epoch has ended")

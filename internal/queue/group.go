@@ -173,6 +173,7 @@ func (g *Group) join(call *entry.Call, q *Queue, spec *Spec) error {
 	if err != nil {
 		return err
 	}
+	q.track = q.lib.Domain().OpenTrack(call, spec.Owner.Identity())
 	q.beginEpoch(call, last)
 	queues = lists.Insert(slices.Clone(queues), q.slot, q)
 	g.queues.Store(&queues)

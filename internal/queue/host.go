@@ -44,7 +44,7 @@ type hostFunction struct {
 	fn     func()
 }
 
-var hostDescription = Description{Kind: KindHost}
+var hostDescription = Describe(KindHost, "")
 
 // SubmitHost queues fn. It is not called if the work before it fails or is reset.
 func (q *Queue) SubmitHost(call *entry.Call, fn func()) error {

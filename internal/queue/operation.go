@@ -1,7 +1,10 @@
 package queue
 
 import (
+	"strings"
+
 	"github.com/nvrm-go/nvrm/internal/errs"
+	"github.com/nvrm-go/nvrm/internal/flight"
 	"github.com/nvrm-go/nvrm/internal/hal"
 	"github.com/nvrm-go/nvrm/internal/tools"
 )
@@ -25,6 +28,17 @@ type Description struct {
 	Kind, Name string
 	// Graph is set for the launch of a graph.
 	Graph GraphProgress
+
+	// work is Kind and Name, for the flight recorder.
+	work *flight.Work
+}
+
+// Describe returns the description of an operation.
+//
+//go:noinline
+func Describe(kind, name string) Description {
+	// The name may be a part of something large, such as a module's table of strings.
+	return Description{Kind: kind, Name: name, work: &flight.Work{Kind: kind, Name: strings.Clone(name)}}
 }
 
 // GraphProgress looks inside the launch of a graph. It is asked under the queue's

@@ -11,6 +11,7 @@ import (
 	"github.com/nvrm-go/nvrm/internal/entry"
 	"github.com/nvrm-go/nvrm/internal/errs"
 	"github.com/nvrm-go/nvrm/internal/fatal"
+	"github.com/nvrm-go/nvrm/internal/flight"
 	"github.com/nvrm-go/nvrm/internal/hal"
 	"github.com/nvrm-go/nvrm/internal/lockorder"
 	"github.com/nvrm-go/nvrm/internal/memory"
@@ -42,6 +43,8 @@ type Spec struct {
 	// Name is for messages, and ID for observers.
 	Name string
 	ID   uint64
+	// Owner is the stream or channel, for the flight recorder. It may be nil.
+	Owner *core.Object
 	// Limit is the most channels that the group may have with this one.
 	// LimitText says so in the user's terms.
 	Limit     int
@@ -109,6 +112,7 @@ type Queue struct {
 	// completion holds the commands that end every operation, but for its number.
 	completion [completionWords]uint32
 	encoder    Encoder
+	track      *flight.Track
 	spans      *spans // nil unless an observer wants them; the safety build has no trace
 	report     tools.Operation
 }
@@ -251,6 +255,7 @@ func (q *Queue) free(call *entry.Call) error {
 		return nil
 	}
 	err := errs.First(q.group.leave(call, q), q.freeMemory(call))
+	q.lib.Domain().CloseTrack(call, q.track)
 	q.forgetRings(call)
 	if q.freed != nil {
 		err = errs.First(err, q.freed(call))
@@ -262,7 +267,7 @@ func (q *Queue) free(call *entry.Call) error {
 func (q *Queue) forgetRings(call *entry.Call) {
 	q.mu.Lock(&call.Held)
 	defer q.mu.Unlock(&call.Held)
-	q.rings, q.commands, q.spans, q.encoder = rings{}, nil, nil, Encoder{}
+	q.rings, q.commands, q.spans, q.track, q.encoder = rings{}, nil, nil, nil, Encoder{}
 }
 
 // Slot is the channel's index in its group: the lowest that was free.

@@ -153,6 +153,7 @@ func (q *Queue) TrySubmit(call *entry.Call, op *Operation, encode func(*Encoder)
 		// The owner knew of the loss, and has moved on.
 		q.loss.CompareAndSwap(loss, nil)
 	}
+	q.track.Add(e.Description.work)
 	epoch.last.Store(number)
 	return Point{epoch, number}, nil
 }

@@ -151,7 +151,7 @@ func (c *gpuContext) build(call *entry.Call, attr *ContextAttr) (err error) {
 	if err := c.group.Open(call, &c.Object, c.device, spec); err != nil {
 		return errs.First(err, c.space.Free(call))
 	}
-	if err := c.own.open(call, c, queue.Spec{Name: "the context's own stream", ID: c.Serial(), Ownerless: true}, 0); err != nil {
+	if err := c.own.open(call, c, queue.Spec{Name: "the context's own stream", ID: c.Serial(), Owner: &c.Object, Ownerless: true}, 0); err != nil {
 		return errs.First(err, c.group.Free(call, &c.Object, c.freeMemory))
 	}
 	return nil
@@ -220,7 +220,7 @@ func closeAll(call *entry.Call, c *gpuContext) error {
 // apart from what the stopped work was writing. Reset waits up to the Timeout for a
 // host function that is running, and then abandons it.
 //
-//nvrm:call Context.Reset subset=safety modes=all
+//nvrm:call Context.Reset subset=safety modes=all kind=wait
 func reset(call *entry.Call, c *gpuContext) error { return c.group.Reset(call) }
 
 // Recover takes the error of a call in the context, and returns nil if work can
@@ -232,7 +232,7 @@ func reset(call *entry.Call, c *gpuContext) error { return c.group.Reset(call) }
 // [nvrmgpu.ErrWorkDropped]. A cancellation, [nvrmgpu.ErrDeviceLost] and any other
 // error it returns as they are, nil included. err may be wrapped or joined.
 //
-//nvrm:call Context.Recover subset=safety modes=all
+//nvrm:call Context.Recover subset=safety modes=all kind=wait
 func recoverContext(call *entry.Call, c *gpuContext, cause error) error {
 	if cause == nil {
 		return nil
@@ -248,7 +248,7 @@ func recoverContext(call *entry.Call, c *gpuContext, cause error) error {
 // stream has lost work that it has not reported or acknowledged, it returns
 // [nvrmgpu.ErrWorkDropped] and names the stream.
 //
-//nvrm:call Context.Synchronize subset=safety modes=all
+//nvrm:call Context.Synchronize subset=safety modes=all kind=wait
 func synchronizeContext(call *entry.Call, c *gpuContext, ctx context.Context) error {
 	call.Context = ctx
 	return c.group.Synchronize(call)

@@ -58,7 +58,7 @@ type Fill struct {
 // stream has lost such work and has not reported that, it returns
 // [nvrmgpu.ErrWorkDropped].
 //
-//nvrm:call Context.Copy subset=safety modes=all
+//nvrm:call Context.Copy subset=safety modes=all kind=wait
 func contextCopy(call *entry.Call, c *gpuContext, ctx context.Context, cp *Copy) error {
 	var t transfer
 	if err := t.checkCopy(c, nil, cp); err != nil {
@@ -71,7 +71,7 @@ func contextCopy(call *entry.Call, c *gpuContext, ctx context.Context, cp *Copy)
 // Fill makes a fill and returns when it is done. It is ordered as
 // [Context.Copy] is.
 //
-//nvrm:call Context.Fill subset=safety modes=all
+//nvrm:call Context.Fill subset=safety modes=all kind=wait
 func contextFill(call *entry.Call, c *gpuContext, ctx context.Context, f *Fill) error {
 	var t transfer
 	if err := t.checkFill(c, nil, f); err != nil {
@@ -83,7 +83,7 @@ func contextFill(call *entry.Call, c *gpuContext, ctx context.Context, f *Fill) 
 
 // Copy queues a copy. With a Host destination it also waits for it.
 //
-//nvrm:call Stream.Copy subset=safety modes=all leave=direct
+//nvrm:call Stream.Copy subset=safety modes=all kind=enqueue leave=direct
 func streamCopy(call *entry.Call, s *stream, c *Copy) error {
 	if flat, err := s.tryFlatCopy(call, c); flat {
 		return err
@@ -98,7 +98,7 @@ func streamCopy(call *entry.Call, s *stream, c *Copy) error {
 
 // Fill queues a fill. With a Host destination it also waits for it.
 //
-//nvrm:call Stream.Fill subset=safety modes=all leave=direct
+//nvrm:call Stream.Fill subset=safety modes=all kind=enqueue leave=direct
 func streamFill(call *entry.Call, s *stream, f *Fill) error {
 	var t transfer
 	if err := t.checkFill(s.context, nil, f); err != nil {

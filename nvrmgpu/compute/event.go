@@ -39,9 +39,9 @@ type event struct {
 //nvrm:call Context.CreateEvent subset=safety modes=init
 func createEvent(call *entry.Call, c *gpuContext, attr *EventAttr) (*Event, error) {
 	label := core.Defaults(attr).Label
-	e := &event{waiting: queue.Description{Kind: queue.KindWait, Name: label}}
+	e := &event{waiting: queue.Describe(queue.KindWait, label)}
 	e.state.Resource, e.state.Clock = &e.resource, &c.eventClock
-	e.state.Recording = queue.Description{Kind: queue.KindRecord, Name: label}
+	e.state.Recording = queue.Describe(queue.KindRecord, label)
 	ref, err := core.Handle(e, e.join(call, c, core.ObjectSpec{
 		Kind: "Event", Label: label,
 		Build: func(call *entry.Call) (err error) {
@@ -56,7 +56,7 @@ func createEvent(call *entry.Call, c *gpuContext, attr *EventAttr) (*Event, erro
 
 // Record queues a record of e: it finishes when the stream's earlier work has.
 //
-//nvrm:call Stream.Record subset=safety modes=all
+//nvrm:call Stream.Record subset=safety modes=all kind=enqueue
 func streamRecord(call *entry.Call, s *stream, e *Event) error {
 	ev, err := argument(s.context, "e", (*handle.Ref[event])(e))
 	if err != nil {
@@ -68,7 +68,7 @@ func streamRecord(call *entry.Call, s *stream, e *Event) error {
 // WaitEvent makes the stream's later work wait for e's latest record. The GPU
 // does the waiting; the call returns at once.
 //
-//nvrm:call Stream.WaitEvent subset=safety modes=all
+//nvrm:call Stream.WaitEvent subset=safety modes=all kind=enqueue
 func waitEvent(call *entry.Call, s *stream, e *Event) error {
 	ev, err := argument(s.context, "e", (*handle.Ref[event])(e))
 	if err != nil {
@@ -83,7 +83,7 @@ func (e *event) wait(call *entry.Call) error {
 
 // Synchronize waits until the event has finished.
 //
-//nvrm:call Event.Synchronize subset=safety modes=all
+//nvrm:call Event.Synchronize subset=safety modes=all kind=wait
 func synchronizeEvent(call *entry.Call, e *event, ctx context.Context) error {
 	call.Context = ctx
 	return e.wait(call)
@@ -93,7 +93,7 @@ func synchronizeEvent(call *entry.Call, e *event, ctx context.Context) error {
 // [nvrmgpu.ErrTimeout] at the deadline. It needs no context, so a loop with
 // deadlines allocates nothing.
 //
-//nvrm:call Event.WaitUntil subset=safety modes=all
+//nvrm:call Event.WaitUntil subset=safety modes=all kind=wait
 func waitUntil(call *entry.Call, e *event, deadline time.Time) error {
 	call.SetDeadline(deadline)
 	return e.wait(call)

@@ -122,7 +122,7 @@ func (g *recordedGraph) release(call *entry.Call) error {
 // flight several times at once, on any streams. For one with a [Param], use
 // [Stream.LaunchGraphWith].
 //
-//nvrm:call Stream.LaunchGraph subset=safety modes=all leave=direct
+//nvrm:call Stream.LaunchGraph subset=safety modes=all kind=enqueue leave=direct
 func launchGraph(call *entry.Call, s *stream, g *Graph, inputs ...*Buffer) error {
 	object := (*handle.Ref[recordedGraph])(g).Object()
 	switch {
@@ -150,7 +150,7 @@ func launchGraph(call *entry.Call, s *stream, g *Graph, inputs ...*Buffer) error
 // any offset that suits its uses, or the Arg of a [Slice]. A [Param] takes a [Value]
 // of its very type. The values are copied before the call returns.
 //
-//nvrm:call Stream.LaunchGraphWith subset=safety modes=all leave=direct
+//nvrm:call Stream.LaunchGraphWith subset=safety modes=all kind=enqueue leave=direct
 func launchGraphWith(call *entry.Call, s *stream, g *Graph, args ...Arg) error {
 	object, err := argument(s.context, "g", (*handle.Ref[recordedGraph])(g))
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"github.com/nvrm-go/nvrm/internal/errs"
 	"github.com/nvrm-go/nvrm/internal/handle"
 	"github.com/nvrm-go/nvrm/internal/memory"
+	"github.com/nvrm-go/nvrm/internal/queue"
 )
 
 // Kernel is a [Function] whose arguments are the fields of a struct A. The code that
@@ -43,7 +44,7 @@ func (m *module) bind(call *entry.Call, name string, args reflect.Type) (plain, 
 	if twin.binding, err = newBinding(twin.Function, args); err != nil {
 		return nil, nil, err
 	}
-	twin.description.Name = m.layout.SourceName(twin.Function)
+	twin.description = queue.Describe(queue.KindLaunch, m.layout.SourceName(twin.Function))
 	return plain, (*Function)(handle.NewRef(&twin, &m.Lib().Domain().Latch)), nil
 }
 

@@ -270,7 +270,7 @@ func (f *function) writeArgs(parameters []byte, args []Arg) {
 // types, unless the kernel is extern "C". An integer may have either sign, a uint64
 // may stand for a pointer, and a struct or an array for anything of its size.
 //
-//nvrm:call Stream.Launch subset=safety modes=all leave=direct
+//nvrm:call Stream.Launch subset=safety modes=all kind=enqueue leave=direct
 func streamLaunch(call *entry.Call, s *stream, l *Launch, args ...Arg) error {
 	c := s.context
 	var v launch

@@ -234,7 +234,7 @@ func (m *module) newFunction(f *cubin.Function, stack int) *Function {
 	}
 	return (*Function)(handle.NewRef(&function{
 		member: &m.member, Function: f, parameters: parametersOf(f), kernel: device.Chip.Prepare(&program),
-		description: queue.Description{Kind: queue.KindLaunch, Name: f.Name},
+		description: queue.Describe(queue.KindLaunch, f.Name),
 		stackBytes:  stack, maxDynamic: device.Chip.MaxSharedBytes() - f.SharedBytes,
 	}, &m.Lib().Domain().Latch))
 }

@@ -159,5 +159,5 @@ func exportFence(call *entry.Call, e *event) (fd int, err error) {
 // once the stream gets past it. The library knows that of every fence that was
 // exported on the same backend, and of any other that has an error status.
 //
-//nvrm:call Stream.WaitFence subset=safety modes=all
+//nvrm:call Stream.WaitFence subset=safety modes=all kind=enqueue
 func waitFence(call *entry.Call, s *stream, fd int) error { return s.queue.WaitFence(call, fd) }

@@ -77,7 +77,7 @@ func createStream(call *entry.Call, c *gpuContext, attr *StreamAttr) (*Stream, e
 		Kind: "Stream", Label: a.Label,
 		Build: func(call *entry.Call) error {
 			name := cmp.Or(a.Label, "stream "+strconv.Itoa(int(c.streamsMade.Add(1))))
-			return s.open(call, c, queue.Spec{Name: name, ID: s.Serial(), Depth: a.QueueDepth, Batch: a.Batch}, a.StagingBytes)
+			return s.open(call, c, queue.Spec{Name: name, ID: s.Serial(), Owner: &s.Object, Depth: a.QueueDepth, Batch: a.Batch}, a.StagingBytes)
 		},
 		Release: func(call *entry.Call) error { return s.queue.Close(call, queue.KeepWork) },
 	}))
@@ -113,7 +113,7 @@ func (s *stream) freeReadback(call *entry.Call) error {
 // Synchronize waits for the work queued so far. Nil vouches for all of it, back to
 // the last failure that the stream has reported.
 //
-//nvrm:call Stream.Synchronize subset=safety modes=all
+//nvrm:call Stream.Synchronize subset=safety modes=all kind=wait
 func synchronizeStream(call *entry.Call, s *stream, ctx context.Context) error {
 	call.Context = ctx
 	return s.queue.Synchronize(call)
@@ -148,7 +148,7 @@ func acknowledge(_ *entry.Call, s *stream) error {
 //
 // fn counts as using every buffer whose Bytes or View the program has taken.
 //
-//nvrm:call Stream.RunHost subset=standard modes=all
+//nvrm:call Stream.RunHost subset=standard modes=all kind=enqueue
 func runHost(call *entry.Call, s *stream, fn func()) error {
 	if fn == nil {
 		return errs.Bad("fn is nil")

@@ -11,8 +11,8 @@ import (
 const maxPieces = 1024
 
 var (
-	copyDescription = queue.Description{Kind: queue.KindCopy}
-	fillDescription = queue.Description{Kind: queue.KindFill}
+	copyDescription = queue.Describe(queue.KindCopy, "")
+	fillDescription = queue.Describe(queue.KindFill, "")
 )
 
 func (t *transfer) description() *queue.Description {

@@ -135,6 +135,7 @@ var calls = [...]Call{
 	{Package: "safety", Name: "CurrentMode", InSubset: true, Init: true, Runtime: true, Deinit: true, Exempt: true},
 	{Package: "safety", Name: "IsFatal", InSubset: true, Init: true, Runtime: true, Deinit: true, Exempt: true},
 	{Package: "safety", Name: "Lockdown", InSubset: true, Init: true, Runtime: true, Deinit: true, Exempt: true},
+	{Package: "safety", Name: "Recent", InSubset: true, Init: true, Runtime: true, Deinit: true, Exempt: true},
 	{Package: "safety", Name: "SetMode", InSubset: true, Init: true, Runtime: true, Deinit: true, Exempt: false},
 	{Package: "safety", Name: "WaitLockdown", InSubset: true, Init: true, Runtime: true, Deinit: true, Exempt: true},
 }

@@ -2,8 +2,10 @@ package safety_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
+	"time"
 
 	"github.com/nvrm-go/nvrm/nvrmgpu"
 	"github.com/nvrm-go/nvrm/nvrmgpu/compute"
@@ -78,4 +80,51 @@ func ExampleCalls() {
 		}
 	}
 	// Output: Stream.RunHost
+}
+
+// After a failure, the flight recorder tells what led up to it. Firmware would
+// save the records, as lines or with encoding/json.
+func ExampleRecent() {
+	run := func(backend nvrmgpu.Backend) (err error) {
+		gpu, err := compute.Open(backend, &compute.ContextAttr{Label: "vision"})
+		if err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, gpu.CloseAll()) }()
+		frame, err := gpu.CreateBuffer(4096, nil)
+		if err != nil {
+			return err
+		}
+		stream, err := gpu.CreateStream(&compute.StreamAttr{Label: "left camera"})
+		if err != nil {
+			return err
+		}
+		return errors.Join(
+			stream.Fill(&compute.Fill{Dst: compute.Region{Buffer: frame}, WidthBytes: 4096}),
+			stream.Synchronize(context.Background()),
+			stream.Copy(nil))
+	}
+
+	board, err := sim.New(nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	backend := board.Backend()
+	if err := run(backend); err != nil {
+		for _, record := range safety.Recent(backend) {
+			record.Time = time.Time{} // This keeps the output the same on every run.
+			fmt.Println(record)
+		}
+	}
+	if err := board.Close(); err != nil {
+		log.Fatal(err)
+	}
+	// Output:
+	// #1 compute.Open
+	// #2 Context "vision": Context.CreateBuffer
+	// #3 Context "vision": Context.CreateStream
+	// #4 Stream "left camera": fill
+	// #5 Stream "left camera": Stream.Synchronize
+	// #6 Stream "left camera": nvrmgpu: Stream.Copy: bad parameter: the Copy is nil
+	// #7 Context "vision": Context.CloseAll
 }

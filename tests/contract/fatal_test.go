@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -115,7 +116,7 @@ var causes = []cause{
 
 func TestFatalErrors(t *testing.T) {
 	safetyOnly(t)
-	t.Attr("verifies", "SR-12 SR-13 SR-14 SR-36")
+	t.Attr("verifies", "SR-12 SR-13 SR-14 SR-36 SR-73")
 	for _, c := range causes {
 		t.Run(c.name, func(t *testing.T) { testCause(t, ownEnv(t), c) })
 	}
@@ -155,6 +156,28 @@ func testCause(t *testing.T, env *calls.Env, c cause) {
 	if fault.Time.Before(start) || fault.Time.After(time.Now()) || !strings.Contains(fault.Stack, "contract.testCause") {
 		t.Errorf("the fault has the time %v and the stack\n%s", fault.Time, fault.Stack)
 	}
+	requireFlightRecord(t, env.Backend, c.call, err)
+}
+
+// requireFlightRecord requires that the fatal error is still the last, after all that lockdown has refused.
+func requireFlightRecord(t *testing.T, backend nvrmgpu.Backend, call string, fatal error) {
+	t.Helper()
+	records := safety.Recent(backend)
+	queued := slices.ContainsFunc(records, func(r safety.Record) bool { return r.Label == "stuck" && r.Operation == "submit" })
+	if last := records[len(records)-1]; last.Call != call || last.Error != fatal.Error() || last.Time.IsZero() || !queued {
+		t.Errorf("after %q, the flight recorder has %v", fatal, records)
+	}
+}
+
+func TestOnlyTheFirstFatalErrorIsRecorded(t *testing.T) {
+	safetyOnly(t)
+	t.Attr("verifies", "SR-73")
+	f := fixture(t, ownEnv(t))
+	lib := calls.Get[*nvrmgpu.Lib](f)
+	newStuck(t, f, time.Hour)
+	var first error
+	want(t, insideACall(f, func() { first = lib.Close(); panic("second") }), nvrmgpu.ErrLockdown)
+	requireFlightRecord(t, f.Env.Backend, "Lib.Close", first)
 }
 
 // requireLockdown makes every call. It also pins the refusals that win over lockdown.

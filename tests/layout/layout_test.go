@@ -36,7 +36,7 @@ var layers = []string{
 	"internal/ptx", "internal/codecache", "internal/config", "internal/trace",
 	"internal/hal", "internal/cubin",
 	"internal/handle", "internal/entry", "internal/backend", "internal/tools", "internal/quarantine",
-	"internal/lockorder", "internal/fatal", "internal/errs", "internal/lists", "internal/digits",
+	"internal/lockorder", "internal/fatal", "internal/flight", "internal/errs", "internal/lists", "internal/digits",
 	"internal/kernels", "build/tags",
 }
 

@@ -238,5 +238,6 @@ var table = []struct {
 		fault, locked := safety.Lockdown(e.Backend)
 		return holds(locked == (fault.Err != nil))
 	}},
+	{"safety.Recent", func(e *Env) error { return holds(safety.Recent(e.Backend) != nil) }},
 	{"safety.WaitLockdown", func(e *Env) error { return allowTimeout(drop(safety.WaitLockdown(ended(), e.Backend))) }},
 }
