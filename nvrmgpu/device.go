@@ -67,10 +67,12 @@ type Capabilities struct {
 	WaitFence, ExportFence bool
 	// Export is making a dma-buf of memory that the CPU maps, and sharing a Dedicated
 	// buffer between contexts. Importing a dma-buf and exporting a GPUOnly buffer always work.
-	Export         bool
-	ReadOnlyExport bool
+	Export bool
+	// ExportReadOnly is making a dma-buf that its receiver cannot write.
+	ExportReadOnly bool
 	// Priority is any priority but [PriorityLow].
-	Priority     bool
+	Priority bool
+	// KernelSubmit is the attribute of that name in [DeviceOpenAttr].
 	KernelSubmit bool
 	// Clocks is listing and setting clocks. [Device.ReadClock] does not need it.
 	Clocks bool
@@ -92,7 +94,7 @@ func deviceInfo(_ *entry.Call, d *core.Device) (DeviceInfo, error) {
 		UserModeSubmit: i.UserModeSubmit, VideoMemoryBytes: i.VideoBytes,
 		Supports: Capabilities{
 			WaitFence: noFences == nil, ExportFence: noFences == nil && !i.Traits.Has(backend.NoFenceExport),
-			Export: !i.Traits.Has(backend.NoSystemExport), ReadOnlyExport: !i.Traits.Has(backend.NoReadOnlyExport),
+			Export: !i.Traits.Has(backend.NoSystemExport), ExportReadOnly: !i.Traits.Has(backend.NoReadOnlyExport),
 			Priority: !i.Traits.Has(backend.NoInterleave), KernelSubmit: !i.Traits.Has(backend.NoKernelSubmit),
 			Clocks: !i.Traits.Has(backend.NoClockControl), GPUCached: !i.Traits.Has(backend.CachesOnlyGPUOnly),
 		},

@@ -51,6 +51,21 @@ func ExampleDevice() {
 	// Output: compile with nvcc -arch=sm_87; the kernel's ABI is r36
 }
 
+// A program asks what the driver can do, and never which board it has.
+func ExampleCapabilities() {
+	board := must(sim.New(&sim.Attr{Model: sim.RTX4090}))
+	defer closeOrLog(board)
+	lib := must(nvrmgpu.Open(&nvrmgpu.LibOpenAttr{Backend: board.Backend()}))
+	defer closeOrLog(lib)
+	device := must(lib.OpenDevice(0, nil))
+	defer closeOrLog(device)
+
+	if !must(device.Info()).Supports.ExportFence {
+		fmt.Println("wait for the work before the display gets the frame")
+	}
+	// Output: wait for the work before the display gets the frame
+}
+
 func ExampleMemory() {
 	device, _, closeAll := openSimulated()
 	defer closeAll()

@@ -25,8 +25,8 @@ const (
 	argBound // all the arguments of a Kernel
 )
 
-// Arg is one argument of a kernel. [Slice.Arg], [Ptr], [Value], [Tex] and [Surf]
-// make them; they never fail, and the launch reports a bad one.
+// Arg is one argument of a kernel. [Slice.Arg], [Ptr], [Value], [Tex], [Surf] and
+// [Param] make them; they never fail, and the launch reports a bad one.
 type Arg struct {
 	kind  argKind
 	class class

@@ -227,10 +227,10 @@ func reset(call *entry.Call, c *gpuContext) error { return c.group.Reset(call) }
 // go on. The work that failed must then be queued again.
 //
 // It resets the context for a fault, a timeout or a lasting [nvrmgpu.ErrHardware],
-// unless a Reset has come since err arose. So goroutines that all saw one fault
+// unless a Reset has come since cause arose. So goroutines that all saw one fault
 // reset once. It waits for a Reset in progress, and never resets for
 // [nvrmgpu.ErrWorkDropped]. A cancellation, [nvrmgpu.ErrDeviceLost] and any other
-// error it returns as they are, nil included. err may be wrapped or joined.
+// error it returns as they are, nil included. The cause may be wrapped or joined.
 //
 //nvrm:call Context.Recover subset=safety modes=all kind=wait
 func recoverContext(call *entry.Call, c *gpuContext, cause error) error {

@@ -6,6 +6,10 @@
 // handles follow the rules of package nvrmgpu, whose errors it returns. There
 // is no current context and no thread affinity.
 //
+// Most programs launch kernels through the bindings that the command nvrmbind
+// generates. Those take a [Shape], and a [Slice] for each pointer, so the Go compiler
+// checks every argument. [Stream.Launch] runs any kernel without them.
+//
 // Work is deferred: a call on a [Stream] returns once its work is queued, and
 // the work of one stream runs in order. A wait that returns nil vouches for all
 // the work that it covers. A fault in that work comes back as

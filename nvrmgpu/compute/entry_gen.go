@@ -675,10 +675,10 @@ func (c *Context) OpenModule(image []byte, attr *ModuleAttr) (_ *Module, err err
 // go on. The work that failed must then be queued again.
 //
 // It resets the context for a fault, a timeout or a lasting [nvrmgpu.ErrHardware],
-// unless a Reset has come since err arose. So goroutines that all saw one fault
+// unless a Reset has come since cause arose. So goroutines that all saw one fault
 // reset once. It waits for a Reset in progress, and never resets for
 // [nvrmgpu.ErrWorkDropped]. A cancellation, [nvrmgpu.ErrDeviceLost] and any other
-// error it returns as they are, nil included. err may be wrapped or joined.
+// error it returns as they are, nil included. The cause may be wrapped or joined.
 func (c *Context) Recover(cause error) (err error) {
 	ref := (*handle.Ref[gpuContext])(c)
 	object := ref.Object()
@@ -1443,10 +1443,10 @@ func (s *Stream) Flush() (err error) {
 	return gate.Exit(&entryStreamFlush, err)
 }
 
-// Launch queues a kernel. The count and sizes of args are checked against the
-// kernel's parameters, and they are copied before the call returns. So are their
-// types, unless the kernel is extern "C". An integer may have either sign, a uint64
-// may stand for a pointer, and a struct or an array for anything of its size.
+// Launch queues a kernel. It copies args before it returns, and checks their count
+// and sizes against the kernel's parameters. Unless the kernel is extern "C", it checks
+// their types too: an integer may have either sign, a uint64 may stand for a pointer,
+// and a struct or an array for anything of its size.
 func (s *Stream) Launch(l *Launch, args ...Arg) (err error) {
 	ref := (*handle.Ref[stream])(s)
 	object := ref.Object()

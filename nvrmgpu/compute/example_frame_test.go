@@ -60,7 +60,7 @@ func ExampleRegion() {
 }
 
 // The planes of a block-linear NV12 frame become two arrays, with no copy.
-func ExampleContext_ImportArray() {
+func ExamplePlane() {
 	gpu, board, done := openSimulated()
 	defer done()
 	const chromaOffset = 1920 * 1152 // 1,080 rows, in whole blocks of 128

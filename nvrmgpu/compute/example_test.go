@@ -360,7 +360,7 @@ func ExampleFunction_SuggestBlock() {
 	// Output: 1366 blocks of 768 threads, of which 32 run at once
 }
 
-func ExampleFunction_Occupancy() {
+func ExampleOccupancy() {
 	gpu, _, done := openSimulated()
 	defer done()
 	saxpy := must(must(gpu.OpenModule(saxpyImage, nil)).Function("saxpy"))

@@ -104,8 +104,8 @@ func param[T any](call *entry.Call, r *recorder) Arg {
 	return Arg{kind: argParam, class: valueClasses[in.goType.Kind()], n: memory.SizeOf[T](), of: in}
 }
 
-// Operand is a kernel's argument of type T in a graph. It is either [Fixed] when
-// the graph is recorded, or supplied by each launch, if it is from [ParamOf].
+// Operand is a kernel's argument of type T in a graph. One from [Fixed] is the same
+// in every launch, and one from [ParamOf] is supplied by each. Bindings take them.
 // The zero Operand is T's zero value.
 type Operand[T any] struct {
 	fixed T

@@ -265,10 +265,10 @@ func (f *function) writeArgs(parameters []byte, args []Arg) {
 	}
 }
 
-// Launch queues a kernel. The count and sizes of args are checked against the
-// kernel's parameters, and they are copied before the call returns. So are their
-// types, unless the kernel is extern "C". An integer may have either sign, a uint64
-// may stand for a pointer, and a struct or an array for anything of its size.
+// Launch queues a kernel. It copies args before it returns, and checks their count
+// and sizes against the kernel's parameters. Unless the kernel is extern "C", it checks
+// their types too: an integer may have either sign, a uint64 may stand for a pointer,
+// and a struct or an array for anything of its size.
 //
 //nvrm:call Stream.Launch subset=safety modes=all kind=enqueue leave=direct
 func streamLaunch(call *entry.Call, s *stream, l *Launch, args ...Arg) error {

@@ -13,7 +13,7 @@ import (
 // ImportAttr holds the attributes of [Context.ImportBuffer], [Context.ImportShared]
 // and [Context.ImportArray].
 type ImportAttr struct {
-	// Label names the buffer in errors, traces and the simulator's reports.
+	// Label names the buffer or array in errors, traces and the simulator's reports.
 	Label string
 	// ReadOnly keeps the CPU and the GPU from writing to the buffer. A
 	// read-only descriptor needs it.

@@ -11,8 +11,8 @@ import (
 )
 
 // Slice is a range of a [Buffer] whose elements are of type T, which holds no
-// pointer. It is a plain value, and owns nothing: its buffer is what gets closed.
-// The zero Slice is a null pointer.
+// pointer. It is a plain value, and owns nothing: to free the memory, close
+// [Slice.Buffer]. The zero Slice is a null pointer.
 type Slice[T any] struct {
 	_ [0]*T // So a Slice does not convert to one of another type.
 	span
@@ -82,7 +82,7 @@ func (s Slice[T]) Len() int {
 // Buffer returns the whole buffer that s is a range of, or nil for the zero Slice.
 func (s Slice[T]) Buffer() *Buffer { return s.buffer }
 
-// Sub returns the elements from index from up to, and without, index to. It never
+// Sub returns the elements that s[from:to] would give of a Go slice. It never
 // panics: if that range is not within s, the call that takes the result reports it.
 func (s Slice[T]) Sub(from, to int) Slice[T] {
 	switch {

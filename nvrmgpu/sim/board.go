@@ -276,16 +276,16 @@ func (b *Board) CreateDMABuf(size int) (fd int, err error) {
 // see the CPU's caches would. The GPU sees it at once. The library's slices of
 // those pages keep their old bytes until the library next asks the kernel to bring
 // them up to date, and what the CPU writes there meanwhile is lost.
-func (b *Board) WriteDMABuf(fd, offset int, data []byte) error {
+func (b *Board) WriteDMABuf(fd, offsetBytes int, data []byte) error {
 	const call = "Board.WriteDMABuf"
 	if err := core.CheckDescriptor(fd); err != nil {
 		return errs.InCall(call, err)
 	}
-	switch err := b.rig().Kernel().WriteAsDevice(int32(fd), uint64(offset), data); err {
+	switch err := b.rig().Kernel().WriteAsDevice(int32(fd), uint64(offsetBytes), data); err {
 	case nil:
 		return nil
 	case syscall.ERANGE:
-		return errs.InCall(call, errs.Bad("offset is %d and data has %d bytes; they must lie within the dma-buf", offset, len(data)))
+		return errs.InCall(call, errs.Bad("offsetBytes is %d and data has %d bytes; they must lie within the dma-buf", offsetBytes, len(data)))
 	case syscall.EBADF, syscall.EINVAL, syscall.EACCES:
 		return errs.InCall(call, errs.Bad("fd is %d; it must be a writable dma-buf", fd))
 	default:

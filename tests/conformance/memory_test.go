@@ -119,7 +119,7 @@ func TestTwoContextsShareAGPUOnlyBuffer(t *testing.T) {
 }
 
 func TestAReadOnlyExportStaysReadOnly(t *testing.T) {
-	target.Need(t, target.Supports().ReadOnlyExport)
+	target.Need(t, target.Supports().ExportReadOnly)
 	t.Attr("verifies", "SR-48")
 	c := open(t)
 	b := must(c.CreateBuffer(10, &compute.BufferAttr{Dedicated: true}))

@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"github.com/nvrm-go/nvrm/internal/kernels"
+	"github.com/nvrm-go/nvrm/internal/sim/grid"
+	simrig "github.com/nvrm-go/nvrm/internal/sim/rig"
 	"github.com/nvrm-go/nvrm/nvrmgpu"
 	"github.com/nvrm-go/nvrm/nvrmgpu/compute"
 	"github.com/nvrm-go/nvrm/nvrmgpu/sim"
@@ -22,7 +24,7 @@ func openModel(t *testing.T, model sim.Model) (*compute.Context, *sim.Board) {
 }
 
 // launchIdle runs one block of a reference kernel with no elements, and returns what the GPU was asked for.
-func launchIdle(t *testing.T, c *compute.Context, board *sim.Board, f *compute.Function, threads, sharedBytes int) sim.LaunchResources {
+func launchIdle(t *testing.T, c *compute.Context, board *sim.Board, f *compute.Function, threads, sharedBytes int) grid.Resources {
 	t.Helper()
 	stream, scratch := must(c.CreateStream(nil)), must(c.CreateBuffer(8192, nil))
 	var args []compute.Arg
@@ -36,7 +38,7 @@ func launchIdle(t *testing.T, c *compute.Context, board *sim.Board, f *compute.F
 	check(t, stream.Launch(&compute.Launch{Function: f, Grid: compute.Dim{X: 1}, Block: compute.Dim{X: threads}, SharedBytes: sharedBytes}, args...))
 	check(t, stream.Synchronize(t.Context()))
 	check(t, stream.Close())
-	return board.LastLaunch()
+	return (*simrig.Board)(board).Kernel().Hardware().LastLaunch()
 }
 
 func TestTheCarveOutKeepsOutNoBlockOfAReferenceKernel(t *testing.T) {

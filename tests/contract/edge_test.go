@@ -24,7 +24,7 @@ func TestReadOnlyMemoryRefusesAWrite(t *testing.T) {
 }
 
 func TestMemoryExportedReadOnlyStaysSo(t *testing.T) {
-	target.Need(t, target.Supports().ReadOnlyExport)
+	target.Need(t, target.Supports().ExportReadOnly)
 	device := calls.Get[*nvrmgpu.Device](fixture(t, ownEnv(t)))
 	original := must(device.CreateMemory(5, nil))
 	must(original.WriteAt([]byte("frame"), 0))

@@ -52,7 +52,7 @@ func (c *Call) Lacking() bool {
 	case "Memory.Export", "Buffer.Export", "Context.ImportShared":
 		return !can.Export
 	case "Memory.ExportReadOnly", "Buffer.ExportReadOnly":
-		return !can.ReadOnlyExport
+		return !can.ExportReadOnly
 	case "Device.ListClockDomains", "Device.ListClockPoints", "Device.SetClocks", "Device.CreateClockRequest",
 		"ClockRequest.Wait", "ClockRequest.Close":
 		return !can.Clocks
