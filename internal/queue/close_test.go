@@ -142,8 +142,8 @@ func TestWhatClosedGraphsNamedIsHeldBackForAllTheirLaunches(t *testing.T) {
 				r.submit(queues[on], 0, graph)
 				return graph
 			}
-			closeGraph := func(graph *Resource) { r.Want(errorOf(r.dispose(graph, Reach{}, buffer)), errs.Timeout) }
-			// Finished launches do not pile up in a buffer that outlives many graphs.
+			closeGraph := func(graph *Resource) { r.Want(errorOf(r.dispose(graph, Reach{}, buffer, buffer)), errs.Timeout) }
+			// Neither finished nor repeated launches pile up in a buffer that outlives many graphs.
 			closeGraph(launch('b'))
 			gpu(queues['b']).RunAll()
 			onB := launch('b')
@@ -177,7 +177,7 @@ func TestACloseReportsNeitherALossNorAKnownFault(t *testing.T) {
 
 		q.Acknowledge()
 		r.Want(q.Wait(r.Call(), r.submit(q, 2)), errs.Timeout)
-		r.fault(mmuFault)
+		r.Want(r.fault(mmuFault), errs.GPUFault, "MMU fault")
 		r.OK(q.Close(r.Call(), DropWork))
 	})
 }
@@ -186,7 +186,7 @@ func TestAKnownFaultDoesNotHideALockdownFromAClose(t *testing.T) {
 	needLockdown(t)
 	inGroup(t, func(r *rig) {
 		r.submit(r.queue(Spec{}), 1)
-		r.fault(mmuFault)
+		r.Want(r.fault(mmuFault), errs.GPUFault, "MMU fault")
 		r.LockDown()
 		r.Want(r.group.Quiesce(r.Call(), fake.ErrBroken), errs.Lockdown)
 	})
@@ -212,5 +212,17 @@ func TestWorkThatTimedOutAWaitForTheGroupHoldsUpNoClose(t *testing.T) {
 		r.submit(b, 2)
 		r.Want(r.group.Synchronize(r.Call()), errs.Timeout, "on a is copy")
 		r.Takes(0, func() { r.Want(b.Close(r.Call(), DropWork), errs.Timeout, "already outlasted") })
+	})
+}
+
+func TestACloseWaitsAgainOnceTheOverdueWorkHasFinished(t *testing.T) {
+	t.Attr("verifies", "SR-31")
+	inGroup(t, func(r *rig) {
+		q, used := r.queue(Spec{}), new(Resource)
+		r.Want(q.Wait(r.Call(), r.submit(q, 1)), errs.Timeout)
+		r.submit(q, 2, used)
+		gpu(q).Run(1)
+		r.RunInSleeps(true)
+		r.Is("freed", must(r.dispose(used, Reach{})))
 	})
 }

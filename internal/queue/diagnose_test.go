@@ -96,3 +96,25 @@ func TestAnExplanationNeedsNeitherAnAddressNorAText(t *testing.T) {
 		r.Is("MMU fault (notifier code 31) in copy on a", r.fault(mmuFault).Detail)
 	})
 }
+
+func TestAFaultThatOnlyAResetFindsExplainsTheLosses(t *testing.T) {
+	inGroupWith(t, observing(tools.Observer{
+		Explain: func(uint32) (tools.FaultDetail, bool) { return tools.FaultDetail{Address: 0xbad}, true },
+	}), func(r *rig) {
+		a, b := r.named("a"), r.named("b")
+		guilty, innocent := r.submit(a, 1), r.submit(b, 2)
+		gpu(a).Fault(mmuFault)
+		r.reset()
+		r.Want(innocent.Dropped(), errs.WorkDropped, "the cause was GPU fault: MMU fault (notifier code 31) in copy on a")
+		r.Is("true 0", errs.From(guilty.Dropped()).Address == 0xbad, errs.From(innocent.Dropped()).Address)
+	})
+}
+
+func TestATimeoutSaysOnceWhereTheWorkStands(t *testing.T) {
+	inGroup(t, func(r *rig) {
+		q := r.queue(Spec{})
+		e := errs.From(q.Wait(r.Call(), must(r.try(q, aLaunch, 1))))
+		r.Is("the work has not finished within the Timeout of 25ms; the oldest unfinished operation on q is launch k", e.Detail)
+		r.Is("q launch k k", e.Stream, e.Operation, e.Kernel)
+	})
+}

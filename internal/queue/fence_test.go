@@ -187,7 +187,7 @@ func TestAWaitForAFenceThatFailsLeavesNoImport(t *testing.T) {
 			r.Want(q.WaitFence(r.Call(), fence.FD), errs.Resource, "broken")
 		}
 		r.Is("0 true", gpu(q).Imports(), q.Tail().Over())
-		r.fault(mmuFault)
+		r.Want(r.fault(mmuFault), errs.GPUFault, "MMU fault")
 		r.Want(q.WaitFence(r.Call(), fence.FD), errs.GPUFault, "MMU fault")
 	})
 }
@@ -241,5 +241,38 @@ func TestAnExportThatFailsGivesNoDescriptor(t *testing.T) {
 		r.withControlTaken(func() { refused(errs.Timeout, "on q is copy") })
 		must(q.ExportFence(r.Call(), p))
 		r.Is("[q1] [1]", r.exported(), heard)
+	})
+}
+
+func TestAWaitHasRoomForTheLargestFence(t *testing.T) {
+	inGroup(t, func(r *rig) {
+		q := r.queue(Spec{})
+		r.OK(q.tryWaitFence(r.Call(), fixedFences{conditions: make([]backend.Threshold, maxFenceConditions)}, 0))
+		r.Is(fmt.Sprint(hal.BindWords+(maxFenceConditions+1)*hal.SemaphoreWords+completionWords), q.head/4)
+	})
+}
+
+func TestWorkThatWasFoundGoodNeedsNoCheckOfLaterFences(t *testing.T) {
+	inGroup(t, func(r *rig) {
+		q := r.queue(Spec{})
+		r.passFence(q)
+		good := q.Tail()
+		r.OK(r.await(good))
+		r.passFence(q)
+		r.Fail(fake.CheckFences, fake.ErrBroken)
+		r.OK(r.await(good))
+		r.Fail(fake.CheckFences, nil)
+	})
+}
+
+func TestAFenceThatWasNeverImportedIsNotChecked(t *testing.T) {
+	inGroup(t, func(r *rig) {
+		q := r.queue(Spec{})
+		r.passFence(q)
+		r.OK(q.Synchronize(r.Call()))
+		q.status.FencesPassed.Store(99)
+		r.RunInSleeps(true)
+		r.OK(r.await(r.submit(q, 1)))
+		r.Is("1", r.Count(fake.CheckFences))
 	})
 }

@@ -111,3 +111,41 @@ func TestAGroupWhoseChannelsMayStillRunFreesNothing(t *testing.T) {
 		r.Is("held true", held, r.Objects() == objects)
 	})
 }
+
+func TestClosingWhatIsIdleTakesNoTimeAndLeavesNoGoroutine(t *testing.T) {
+	inGroup(t, func(r *rig) {
+		r.Takes(0, func() {
+			r.OK(r.queue(Spec{}).Close(r.Call(), KeepWork))
+			r.Is("true", r.group.heldBack.collector == nil)
+			r.OK(r.owner.Close(r.Call()))
+		})
+	})
+}
+
+func TestOnlyOneOfTwoCollectionsAtOnceFreesTheMemory(t *testing.T) {
+	inGroup(t, func(r *rig) {
+		q := r.queue(Spec{})
+		held := r.holdFor(q)
+		gpu(q).RunAll()
+		var first, second bool
+		var results [2]func() error
+		r.withControlTaken(func() {
+			results[0] = fake.Go(func() (err error) { first, err = r.group.Collect(r.Call()); return err })
+			results[1] = fake.Go(func() (err error) { second, err = r.group.Collect(r.Call()); return err })
+		})
+		r.OK(results[0](), results[1]())
+		r.Is("freed true", held, first != second)
+	})
+}
+
+func TestAHostFunctionHoldsBackOnlyMemoryThatHasASliceAndOnlyWhileItRuns(t *testing.T) {
+	needHostFunctions(t)
+	inGroup(t, func(r *rig) {
+		release := r.stickInHostFunction(r.queue(Spec{}))
+		plain, sliced := must(r.dispose(new(Resource), Reach{})), must(r.dispose(new(Resource), byHostFunctions))
+		fake.Settle()
+		r.Is("freed held", plain, sliced)
+		release()
+		r.Is("freed", sliced)
+	})
+}

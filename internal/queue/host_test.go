@@ -62,3 +62,17 @@ func TestOpeningAGateShowsBatchedWorkToo(t *testing.T) {
 		r.Is("2 2", gpu(q).Put(), gpu(q).Rings())
 	})
 }
+
+func TestAGateOpensOnlyOnceOtherDevicesCanSeeWhatItsFunctionWrote(t *testing.T) {
+	needHostFunctions(t)
+	inGroup(t, func(r *rig) {
+		q := r.queue(Spec{})
+		r.Domain.KeepsAccess.Store(true)
+		r.RunInSleeps(true)
+		r.OK(q.SubmitHost(r.Call(), func() {}), q.Synchronize(r.Call()))
+		r.Is("1", r.Count(fake.RenewAccess))
+		r.Fail(fake.RenewAccess, fake.ErrBroken)
+		r.OK(q.SubmitHost(r.Call(), func() {}))
+		r.Want(q.Synchronize(r.Call()), errs.GPUFault, "what a host function on q wrote may not have reached other devices")
+	})
+}

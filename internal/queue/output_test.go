@@ -83,7 +83,7 @@ func TestOnlyTheWaitsOfWorkThatMayPrintWaitForTheWriter(t *testing.T) {
 		quiet, follower := r.named("quiet"), r.named("follower")
 		p := r.print()
 		r.OK(follower.WaitOnGPU(r.Call(), &aWait, p))
-		r.submit(quiet, 1)
+		r.OK(quiet.WaitOnGPU(r.Call(), &aWait, r.submit(quiet, 1)))
 		gpu(follower).RunAll()
 		gpu(quiet).RunAll()
 		r.Is("false false true true", r.done(p), r.done(follower.Tail()), r.done(quiet.Tail()), r.finished(p))
@@ -104,6 +104,10 @@ func TestAQueueMayExpectOutputBeforeAnyModulePrints(t *testing.T) {
 		r.Is("false", must(q.Done(r.Call())))
 		r.RunInSleeps(true)
 		r.OK(r.await(p))
+
+		lost := r.lose(q)
+		r.Want(r.await(lost), errs.WorkDropped)
+		r.Want(errorOf(r.group.EventDone(r.Call(), lost)), errs.WorkDropped)
 	})
 }
 
@@ -165,6 +169,7 @@ func TestAFaultAndAResetWaitForTheLastOutput(t *testing.T) {
 		r.Want(p.await(r.CallFor(time.Millisecond)), errs.Timeout, "the GPU has stopped, but ContextAttr.Output has not taken all")
 		r.Takes(time.Millisecond, func() { r.OK(r.group.Reset(r.CallFor(time.Millisecond))) })
 		r.Is("false", r.done(finished))
+		r.Takes(0, func() { r.OK(r.group.check(r.Call())) })
 		r.letOneThrough()
 		r.Is("true", r.done(finished))
 

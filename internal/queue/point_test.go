@@ -112,3 +112,14 @@ func TestAWaitRingsAgainUntilTheGPUHasTheWork(t *testing.T) {
 		r.Is("1 1", gpu(q).Rings(), len(r.Sleeps()))
 	})
 }
+
+func TestAPlainWaitDoesNotTakeTheQueuesLock(t *testing.T) {
+	inGroup(t, func(r *rig) {
+		q, enqueue := r.queue(Spec{}), r.Call()
+		p := r.submit(q, 1)
+		r.RunInSleeps(true)
+		q.mu.Lock(&enqueue.Held)
+		defer q.mu.Unlock(&enqueue.Held)
+		r.OK(q.Wait(r.Call(), p))
+	})
+}

@@ -177,3 +177,24 @@ func TestHostFunctionsCountAsUsersOfMemoryThatHasASlice(t *testing.T) {
 		r.Want(r.after(sliced), errs.WorkDropped)
 	})
 }
+
+func TestACallLeavesABatchThatItDoesNotDependOnAlone(t *testing.T) {
+	inGroup(t, func(r *rig) {
+		q, idle := r.queue(Spec{Batch: true}), targetOf(r.resource(8)).reachedBy(byKernels)
+		showsBatch := func() bool {
+			r.submit(q, 0)
+			rings := gpu(q).Rings()
+			r.OK(r.after(idle))
+			return gpu(q).Rings() > rings
+		}
+		must(r.try(q, aLaunch, 1))
+		r.OK(q.Flush(r.Call()))
+		gpu(q).RunAll()
+		r.Is("false", showsBatch())
+
+		r.passFence(q)
+		r.RunInSleeps(true)
+		r.OK(q.Synchronize(r.Call()))
+		r.Is("false", showsBatch())
+	})
+}

@@ -141,3 +141,16 @@ func TestDamageToAnyRingPositionIsFound(t *testing.T) {
 		r.submit(q, 2)
 	})
 }
+
+func TestReclaimingFromAFullRingKeepsTheRecordsOfUnfinishedWork(t *testing.T) {
+	inGroup(t, func(r *rig) {
+		q := r.queue(Spec{Depth: 3})
+		for _, name := range []string{"a", "b", "c"} {
+			must(r.try(q, Description{Kind: KindLaunch, Name: name}, 0))
+		}
+		for _, running := range []string{"launch b", "launch c"} {
+			gpu(q).Run(1)
+			r.Want(q.Synchronize(r.Call()), errs.Timeout, running)
+		}
+	})
+}

@@ -142,7 +142,7 @@ func TestAResetGoesOnFromAStopThatGotNoAnswer(t *testing.T) {
 		r.Want(lost.Dropped(), errs.WorkDropped, "the cause was resource error: broken")
 
 		// The work has stopped already, so the failure takes the place of the fault at once.
-		r.fault(mmuFault)
+		r.Want(r.fault(mmuFault), errs.GPUFault, "MMU fault")
 		r.FailNext(fake.Stop, 1000, fake.ErrSilent)
 		r.Want(r.group.Reset(r.Call()), errs.Timeout)
 		r.Want(r.group.Fault(), errs.Resource, "Reset failed")
@@ -174,5 +174,34 @@ func TestASupervisorFindsALostDeviceThatNoCallHasMet(t *testing.T) {
 		time.AfterFunc(time.Second, func() { close(stop) })
 		r.Is("true", r.Domain.AwaitEnd("WaitLockdown", stop) != nil)
 		r.Want(r.group.Fault(), errs.DeviceLost)
+	})
+}
+
+func TestOnlyCallsThatMeetAFaultNeedTheGroupsControl(t *testing.T) {
+	inGroup(t, func(r *rig) {
+		q, closed := r.queue(Spec{}), r.queue(Spec{})
+		beforeReset := q.Tail()
+		r.reset()
+		beforeClose := closed.Tail()
+		r.OK(closed.Close(r.Call(), DropWork))
+		r.withControlTaken(func() {
+			r.Takes(0, func() {
+				r.OK(q.Admit(r.Call()), r.await(beforeReset), r.await(beforeClose))
+				r.FailNext(fake.Ring, 1, fake.ErrBroken)
+				r.Want(r.enqueue(q), errs.Resource, "broken")
+			})
+			gpu(q).Fault(mmuFault)
+			r.Takes(timeout, func() { r.Want(q.Synchronize(r.Call()), errs.Timeout) })
+		})
+	})
+}
+
+func TestADeviceThatAResetFindsLostIsRecordedWithTheFaultBeforeIt(t *testing.T) {
+	inGroup(t, func(r *rig) {
+		r.submit(r.queue(Spec{}), 1)
+		r.Want(r.fault(mmuFault), errs.GPUFault, "MMU fault")
+		r.Fail(fake.Stop, fake.ErrLost)
+		r.Want(r.group.Reset(r.Call()), errs.DeviceLost)
+		r.Want(r.Domain.AwaitEnd("WaitLockdown", nil).Err, errs.DeviceLost, "MMU fault (notifier code 31) in copy on q")
 	})
 }

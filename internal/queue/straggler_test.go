@@ -2,6 +2,7 @@ package queue
 
 import (
 	"runtime"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -46,6 +47,7 @@ func TestAnAbandonedHostFunctionHoldsMemoryBackBeyondItsGroup(t *testing.T) {
 		older := must(r.dispose(new(Resource), Reach{HostFunctions: true}))
 		newer := must(r.dispose(new(Resource), Reach{HostFunctions: true, Resets: 1}))
 		r.OK(r.owner.Close(r.Call()))
+		fake.Settle()
 		// In the end only the library and the device are left.
 		r.Is("held freed true", older, newer, r.Objects() > 2)
 		release()
@@ -90,5 +92,74 @@ func TestAHostFunctionThatEndsItsGoroutineIsAFault(t *testing.T) {
 		q := r.queue(Spec{})
 		r.OK(q.SubmitHost(r.Call(), runtime.Goexit))
 		r.Want(q.Synchronize(r.Call()), errs.GPUFault, "a host function on q ended its goroutine")
+	})
+}
+
+// runFor starts a host function that takes some time. The result is set once it has returned.
+func (r *rig) runFor(q *Queue, duration time.Duration) *atomic.Bool {
+	returned := new(atomic.Bool)
+	r.OK(q.SubmitHost(r.Call(), func() {
+		time.Sleep(duration)
+		returned.Store(true)
+	}))
+	synctest.Wait()
+	return returned
+}
+
+func TestAResetWaitsForEveryHostFunctionThatIsRunning(t *testing.T) {
+	needHostFunctions(t)
+	inGroup(t, func(r *rig) {
+		a, b := r.named("a"), r.named("b")
+		quick, slow := r.runFor(a, time.Millisecond), r.runFor(b, 5*time.Millisecond)
+		r.Want(r.fault(mmuFault), errs.GPUFault, "MMU fault")
+		r.reset()
+		r.Is("true true", quick.Load(), slow.Load())
+
+		// Unlike a Close, it also waits for one that has outlasted a Timeout.
+		a.Acknowledge()
+		overdue := r.runFor(a, timeout+5*time.Millisecond)
+		r.Want(a.Synchronize(r.Call()), errs.Timeout)
+		r.reset()
+		r.Is("true", overdue.Load())
+	})
+}
+
+func TestWorkOnTheCPUDoesNotRunBesideAStraggler(t *testing.T) {
+	needHostFunctions(t)
+	inGroup(t, func(r *rig) {
+		q := r.queue(Spec{})
+		returned := r.runFor(q, 5*time.Millisecond)
+		reset := fake.Go(func() error { return r.group.Reset(r.Call()) })
+		q.Acknowledge()
+		r.OK(q.Resume(r.Call()))
+		r.Is("true", returned.Load())
+		r.OK(reset())
+	})
+}
+
+func TestClosingWaitsForAHostFunctionUnlessItHasOutlastedTheTimeout(t *testing.T) {
+	needHostFunctions(t)
+	inGroup(t, func(r *rig) {
+		returned := r.runFor(r.queue(Spec{}), 5*time.Millisecond)
+		r.OK(r.owner.Close(r.Call()))
+		r.Is("true", returned.Load())
+	})
+	inGroup(t, func(r *rig) {
+		q := r.queue(Spec{})
+		defer r.stickInHostFunction(q)()
+		r.Want(q.Synchronize(r.Call()), errs.Timeout)
+		r.Takes(time.Millisecond, func() { r.OK(r.owner.Close(r.Call())) })
+	})
+}
+
+func TestAGroupIsFreedAtOnceIfItsAbandonedHostFunctionIsJustReturning(t *testing.T) {
+	needHostFunctions(t)
+	inGroup(t, func(r *rig) {
+		q := r.queue(Spec{})
+		r.runFor(q, timeout+time.Millisecond/2)
+		held := must(r.dispose(new(Resource), byHostFunctions))
+		r.Want(q.Synchronize(r.Call()), errs.Timeout)
+		r.OK(r.owner.Close(r.Call()))
+		r.Is("freed 2", held, r.Objects())
 	})
 }
