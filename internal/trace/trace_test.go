@@ -116,6 +116,20 @@ func TestAChannelWithNoLabelHasANamedTrack(t *testing.T) {
 
 func TestVersion1Sample(t *testing.T) { checkPlayed(t, load(t, sample)) }
 
+// The camera example of release 0.1.0 wrote this file, with a hang in its first frame.
+func TestAReleasedProgramsTraceReadsWhole(t *testing.T) {
+	const path = "testdata/camera-0.1.0.json"
+	trace, data := load(t, path), testutil.Must(os.ReadFile(path))
+	slices := 0
+	for _, track := range trace.Tracks {
+		slices += len(track.Slices)
+	}
+	wantSlices, wantArrows := bytes.Count(data, []byte(`"ph":"X"`)), bytes.Count(data, []byte(`"ph":"f"`))
+	if trace.Cut || trace.Program != "camera" || slices != wantSlices || len(trace.Arrows) != wantArrows {
+		t.Errorf("want %d slices and %d arrows, and got %+v", wantSlices, wantArrows, trace)
+	}
+}
+
 func TestEveryCutStillReads(t *testing.T) {
 	data := testutil.Must(os.ReadFile(sample))
 	for n := bytes.IndexByte(data, '\n') - 1; n < bytes.LastIndexByte(data, ']'); n++ {
