@@ -152,3 +152,17 @@ func TestAReusedSlotIsGivenBackIfItsFlushFails(t *testing.T) {
 		r.free(&again)
 	})
 }
+
+func TestAHeapTriesOnlyOnceWhenASmallerSlabCouldNotHelp(t *testing.T) {
+	inHeap(t, BlockSpec{}, func(r *heapRig) {
+		// There is plenty of room, so the backend must lack something else.
+		r.Fail(fake.CreateMemory, errs.New(errs.InsufficientMemory, "no handles"))
+		for _, dedicated := range []bool{false, true} {
+			r.Want(errorOf(r.heap.Allocate(r.Call(), Request{Size: 1, Dedicated: dedicated})), errs.InsufficientMemory, "no handles")
+		}
+		r.Fail(fake.CreateMemory, nil)
+		r.FailNext(fake.MapView, 1, fake.ErrBroken)
+		r.Want(errorOf(r.heap.Allocate(r.Call(), Request{Size: 1})), errs.Resource, "broken")
+		r.Is("3 0", r.Count(fake.CreateMemory), r.Allocated())
+	})
+}
