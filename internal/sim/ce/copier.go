@@ -11,10 +11,11 @@ import (
 )
 
 const (
-	sliceBytes  = 1 << 20   // what one Run moves on one thread
-	partBytes   = 128 << 10 // what a thread takes at a time
-	threadBytes = 4 << 20   // what each thread moves in one Run on several threads
-	maxThreads  = 4         // more would only wait for memory
+	sliceBytes   = 1 << 20   // what one Run moves on one thread
+	partBytes    = 128 << 10 // what a thread takes at a time
+	threadBytes  = 4 << 20   // what each thread moves in one Run on several threads
+	watchedBytes = 1 << 20   // the same for a watched line. The checks go over it again, and the cache should still hold it
+	maxThreads   = 4         // more would only wait for memory
 )
 
 // Copier carries out transfers. The zero value is ready, for one goroutine at a time.
@@ -23,7 +24,7 @@ type Copier struct {
 	errors [maxThreads]error
 
 	// The slice that several threads are moving. They take it in parts of partRows lines. The first part is shorter by
-	// skew, so that the others start at the edge of a block.
+	// skew, so that the others start at the edge of a block. If partRows is zero, the parts are pieces of one line.
 	slice          Transfer
 	partRows, skew uint64
 	partsTaken     atomic.Uint64
@@ -38,16 +39,23 @@ type Watchers interface {
 	Watcher(thread int) Watcher
 }
 
-// GainsFromThreads reports whether more threads would speed t up. One keeps up with memory unless it has to tile.
-func (t *Transfer) GainsFromThreads() bool {
-	if !t.dst.tiled && !t.src.tiled || t.mode == swizzling {
+// GainsFromThreads reports whether more threads would speed t up. One keeps up with memory unless it has to tile, or
+// has a Watcher.
+func (t *Transfer) GainsFromThreads(watched bool) bool {
+	if t.mode == swizzling {
 		return false
+	}
+	if !t.dst.tiled && !t.src.tiled {
+		bytes := t.length * t.dst.element
+		apart := t.mode == filling || max(t.src.address, t.dst.address)-min(t.src.address, t.dst.address) >= bytes
+		return watched && apart && t.lines == 1 && bytes-t.x*t.dst.element >= watchedBytes
 	}
 	rowBytes := t.length * t.dst.element
 	return t.x == 0 && rowBytes <= partBytes && (t.lines-t.y)*rowBytes >= sliceBytes
 }
 
-// Run continues t for about a millisecond at most, on up to so many threads. The error is an *mmu.Fault.
+// Run continues t for about a millisecond at most, on up to so many threads. Give it more than one only if t gains
+// from them. The error is an *mmu.Fault.
 func (c *Copier) Run(t *Transfer, space *mmu.Space, threads int, watchers Watchers) (done bool, err error) {
 	for _, s := range [...]*side{&t.src, &t.dst} {
 		if !s.tiled {
@@ -58,9 +66,6 @@ func (c *Copier) Run(t *Transfer, space *mmu.Space, threads int, watchers Watche
 		}
 	}
 	threads = min(threads, maxThreads)
-	if !t.GainsFromThreads() {
-		threads = 1
-	}
 	for i := range threads {
 		c.movers[i].begin(space, watchers.Watcher(i))
 	}
@@ -76,8 +81,17 @@ func (c *Copier) Run(t *Transfer, space *mmu.Space, threads int, watchers Watche
 	return t.y == t.lines, err
 }
 
-// runParallel moves a slice of t in parts that end where a row of blocks does, or if that is too much a row of GOBs.
-func (c *Copier) runParallel(t *Transfer, threads int) error {
+// takeLine makes the slice a piece of t's one line.
+func (c *Copier) takeLine(t *Transfer, threads int) {
+	c.slice, c.partRows = *t, 0
+	c.slice.length = min(t.x+uint64(threads)*watchedBytes/t.dst.element, t.length)
+	if t.x = c.slice.length; t.x == t.length {
+		t.x, t.y = 0, t.lines
+	}
+}
+
+// takeRows makes the slice some lines of t, in parts that end where a row of blocks does, or if that is too much a row of GOBs.
+func (c *Copier) takeRows(t *Transfer, threads int) {
 	tiled, rowBytes := &t.src, t.length*t.dst.element
 	if t.dst.tiled {
 		tiled = &t.dst
@@ -93,7 +107,15 @@ func (c *Copier) runParallel(t *Transfer, threads int) error {
 	c.slice = *t
 	c.slice.lines = min(t.y+parts*c.partRows-c.skew, t.lines)
 	t.y = c.slice.lines
+}
 
+// runParallel moves a slice of t.
+func (c *Copier) runParallel(t *Transfer, threads int) error {
+	if t.src.tiled || t.dst.tiled {
+		c.takeRows(t, threads)
+	} else {
+		c.takeLine(t, threads)
+	}
 	c.errors = [maxThreads]error{}
 	c.partsTaken.Store(0)
 	c.helpersStarted.Store(0)
@@ -115,11 +137,17 @@ func (c *Copier) runParallel(t *Transfer, threads int) error {
 // moveParts takes parts of the slice until there is none left, or one faults.
 func (c *Copier) moveParts(thread int) {
 	for c.errors[thread] == nil {
-		end := c.slice.y + c.partsTaken.Add(1)*c.partRows - c.skew
-		part := c.slice
-		part.y = max(end, c.slice.y+c.partRows) - c.partRows
-		part.lines = min(end, c.slice.lines)
-		if part.y >= part.lines {
+		part, taken := c.slice, c.partsTaken.Add(1)
+		if c.partRows == 0 {
+			elements := partBytes / part.dst.element
+			part.x += (taken - 1) * elements
+			part.length = min(part.x+elements, part.length)
+		} else {
+			end := c.slice.y + taken*c.partRows - c.skew
+			part.y = max(end, c.slice.y+c.partRows) - c.partRows
+			part.lines = min(end, c.slice.lines)
+		}
+		if part.y >= part.lines || part.x >= part.length {
 			return
 		}
 		c.errors[thread] = c.movers[thread].run(&part, math.MaxInt)

@@ -191,6 +191,10 @@ func (s *byteSet) runs(f func(low, high int)) {
 	}
 	low, high := 0, 0
 	for i := s.low / 64; 64*i < s.high; i++ {
+		if s.bits[i] == math.MaxUint64 && high == 64*i {
+			high += 64
+			continue
+		}
 		for w := s.bits[i]; w != 0; {
 			start := bits.TrailingZeros64(w)
 			end := start + bits.TrailingZeros64(^(w >> start))

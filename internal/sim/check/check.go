@@ -74,6 +74,7 @@ type Checker struct {
 	watched        []*buffer
 	budget         int64 // the bytes that may still be compared
 	comparer       comparer
+	rewrites       rewrites
 	l2             uint64 // counts the invalidations of the L2 cache
 	dirty          []dirtyLine
 	withholding    withholding

@@ -60,6 +60,8 @@ type page struct {
 	caches  cachedPage
 	results []*result // that are withheld, one for each buffer
 
+	rewritten uint64 // the latest slice that has put it in Checker.rewrites
+
 	mu       sync.Mutex // for the first probe of a slice, which brings the page up to date
 	prepared uint64     // the slice for which that was last done
 	watched  bool       // it has bytes of a watched buffer

@@ -76,9 +76,7 @@ func (c *Checker) Commit() {
 		c.findStoredPointers(p)
 		for _, v := range p.order {
 			delete(p.visits, visitKey{v.page, v.signals})
-			c.withhold(v)
-			written.add(v.page, &v.bytes[writing])
-			written.add(v.page, &v.bytes[updating])
+			c.takeWrites(v, &written)
 			c.noteCached(v)
 			if v.program != 0 {
 				c.addBudget(kernelBudget)
@@ -94,6 +92,7 @@ func (c *Checker) Commit() {
 		p.order, p.unvisited, p.signalled, p.work = p.order[:0], p.unvisited[:0], 0, nil
 	}
 	written.flush()
+	c.rewrites.run()
 }
 
 // Finding reports what the SM has found by itself.

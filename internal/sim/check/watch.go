@@ -17,7 +17,7 @@ const (
 	maxBudget       = 1 << 30
 	operationBudget = 32 << 10
 	kernelBudget    = 4 * pageBytes // for each page touched
-	copyBudget      = pageBytes / 4
+	copyBudget      = 3 * pageBytes // so a copy of whole buffers pays for being watched
 )
 
 // watch is a buffer's part in that.
@@ -248,6 +248,29 @@ func (c *Checker) scanPage(p *page) {
 		}
 	}
 }
+
+// takeWrites withholds what a finished visit has written, and takes it into the buffers' copies. Whole pages are left
+// to c.rewrites.
+func (c *Checker) takeWrites(v *visit, written *copyUpdater) {
+	p, bytes := v.page, &v.bytes[writing]
+	if p.watched && p.rewritten != c.slice && bytes.bits == nil && bytes.high-bytes.low == pageBytes {
+		if all := p.buffers(); len(all) == 1 && all[0].covers(p) && all[0].listed && all[0].expected != nil {
+			page := rewrite{expected: all[0].expected[p.offset-all[0].low:][:pageBytes], now: p.data()}
+			if r, made := c.addResult(all[0], v); made {
+				page.old = r.other
+			}
+			p.rewritten, c.rewrites.pages = c.slice, append(c.rewrites.pages, page)
+			return
+		}
+	}
+	c.withhold(v)
+	if p.rewritten != c.slice {
+		written.add(p, bytes)
+		written.add(p, &v.bytes[updating])
+	}
+}
+
+func (b *buffer) covers(p *page) bool { return b.low <= p.offset && p.offset+pageBytes <= b.high }
 
 // copyUpdater takes what the GPU wrote into the buffers' copies, so that it is not blamed on the CPU. It joins runs
 // that adjoin, since long ones move faster.

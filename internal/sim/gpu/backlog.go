@@ -154,7 +154,7 @@ func (c *Channel) passOn(w *work) {
 func (c *Channel) runTransfer(w *work) {
 	s, t := c.system, &w.transfer
 	threads := 1
-	if s.random == nil && t.GainsFromThreads() {
+	if s.random == nil && t.GainsFromThreads(c.track != nil) {
 		threads = runtime.GOMAXPROCS(0)
 	}
 	done, err := s.copier.Run(t, &c.spec.Space.tables, threads, (*supervisor)(c))

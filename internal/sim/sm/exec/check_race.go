@@ -37,7 +37,7 @@ type cell struct {
 	reads [2]touch
 }
 
-// touch is one thread's access to a cell.
+// touch is one thread's access to a cell. It is passed by value, which keeps it in registers.
 type touch struct {
 	time   uint32
 	offset uint32 // of the instruction
@@ -45,8 +45,8 @@ type touch struct {
 	atomic bool
 }
 
-func (t *touch) warp() uint16 { return t.thread / warpSize }
-func (t *touch) lane() uint16 { return t.thread % warpSize }
+func (t touch) warp() uint16 { return t.thread / warpSize }
+func (t touch) lane() uint16 { return t.thread % warpSize }
 
 // pendingRead is a warp's load that has not been entered in the cells.
 type pendingRead struct {
@@ -100,7 +100,7 @@ func (r *races) syncWarp(index int) {
 }
 
 // concurrent reports whether nothing orders an earlier touch before a later one.
-func (r *races) concurrent(earlier, later *touch) bool {
+func (r *races) concurrent(earlier, later touch) bool {
 	return earlier.time >= r.blockSynced && earlier.thread != later.thread &&
 		(earlier.warp() != later.warp() || earlier.time >= r.warpSynced[later.warp()%maxWarps]) &&
 		(!earlier.atomic || !later.atomic)
@@ -127,18 +127,18 @@ func (r *races) refine(size int) {
 }
 
 // read records a load in one of the two places that a cell has for them.
-func (r *races) read(c *cell, t *touch) {
-	switch kept := &c.reads[0]; {
-	case kept.time < r.blockSynced || kept.thread == t.thread:
-		*kept = *t
-	case kept.warp() != t.warp() || c.reads[1].time < r.blockSynced || c.reads[1].warp() == t.warp():
-		c.reads[1] = *t
-	default: // keep the other warp's
-		*kept = *t
+func (c *cell) read(t touch, blockSynced uint32) {
+	kept, other := &c.reads[0], &c.reads[1]
+	// The second place takes it, unless that would lose the only load of another warp.
+	if kept.time >= blockSynced && kept.thread != t.thread &&
+		(kept.thread^t.thread >= warpSize || other.time < blockSynced || other.thread^t.thread < warpSize) {
+		kept = other
 	}
+	*kept = t
 }
 
 func (r *races) applyPendingReads() {
+	synced := r.blockSynced
 	for i := range r.pendingReads {
 		p := &r.pendingReads[i]
 		t := p.first
@@ -146,11 +146,55 @@ func (r *races) applyPendingReads() {
 			t.thread = p.first.thread + uint16(firstLane(lanes))
 			cells := r.span(p.base[firstLane(lanes)]+p.displacement, p.size)
 			for j := range cells {
-				r.read(&cells[j], &t)
+				cells[j].read(t, synced)
 			}
 		}
 	}
 	r.pendingReads = r.pendingReads[:0]
+}
+
+// enterLoads records the loads of some lanes, where t is that of lane 0. It stops at a lane that may race with a store,
+// and returns the lanes that are left. Having no calls, this loop and the next are far quicker than the general one.
+func (r *races) enterLoads(t touch, lanes uint32, base *vec.Row, displacement uint32, size int) uint32 {
+	all, shift, synced, first := r.cells, uint(r.shift)%32, r.blockSynced, t.thread
+	count, warpSynced := uint(size)>>shift, r.warpSynced[t.warp()%maxWarps]
+	for ; lanes != 0; lanes &= lanes - 1 {
+		t.thread = first + uint16(firstLane(lanes))
+		i := uint((base[firstLane(lanes)] + displacement) >> shift)
+		for end := i + count; i < end; i++ {
+			if i >= uint(len(all)) {
+				return lanes
+			}
+			c := &all[i]
+			if c.write.time >= synced && c.write.thread != t.thread && (c.write.thread^t.thread >= warpSize || c.write.time >= warpSynced) {
+				return lanes
+			}
+			c.read(t, synced)
+		}
+	}
+	return 0
+}
+
+// enterStores is the same for stores, and stops at one to a cell that another warp has touched since the barrier.
+func (r *races) enterStores(t touch, lanes uint32, base *vec.Row, displacement uint32, size int) uint32 {
+	all, shift, synced, first := r.cells, uint(r.shift)%32, r.blockSynced, t.thread
+	count, warpSynced := uint(size)>>shift, r.warpSynced[t.warp()%maxWarps]
+	for ; lanes != 0; lanes &= lanes - 1 {
+		t.thread = first + uint16(firstLane(lanes))
+		i := uint((base[firstLane(lanes)] + displacement) >> shift)
+		for end := i + count; i < end; i++ {
+			if i >= uint(len(all)) {
+				return lanes
+			}
+			c := &all[i]
+			if c.write.time >= synced && c.write.thread != t.thread && (c.write.thread^t.thread >= warpSize || c.write.time >= warpSynced) ||
+				c.reads[0].time >= synced && (c.reads[0].thread^t.thread >= warpSize || c.reads[1].time >= synced && c.reads[1].thread^t.thread >= warpSize) {
+				return lanes
+			}
+			c.write = t
+		}
+	}
+	return 0
 }
 
 // note checks and records one warp's access, before it happens.
@@ -178,37 +222,44 @@ func (r *races) note(w *Worker, a *access, lanes uint32, base *vec.Row, displace
 	}
 	r.applyPendingReads()
 	r.written = r.written || a.write
-	for rest := lanes; rest != 0; rest &= rest - 1 {
-		lane := firstLane(rest)
-		t.thread = first + uint16(lane)
-		offset := base[lane] + displacement
-		cells := r.span(offset, a.size)
-		for i := range cells {
-			c := &cells[i]
-			if a.write && max(c.write.time, c.reads[0].time) < r.blockSynced { // the first touch since the barrier
-				c.write = t
-				continue
-			}
-			if r.concurrent(&c.write, &t) && (!a.write || !w.rewrites(a, lane, offset, &c.write, &t)) {
-				w.reportRace(a, rest, offset, &c.write, "wrote")
-			}
-			if !a.write {
-				r.read(c, &t)
-				continue
-			}
-			for j := range c.reads {
-				if c.reads[j].warp() != t.warp() && r.concurrent(&c.reads[j], &t) {
-					w.reportRace(a, rest, offset, &c.reads[j], "read")
-				}
-			}
-			c.write = t
+	for rest := lanes; ; rest &= rest - 1 {
+		if a.write {
+			rest = r.enterStores(t, rest, base, displacement, a.size)
+		} else {
+			rest = r.enterLoads(t, rest, base, displacement, a.size)
 		}
+		if rest == 0 {
+			return
+		}
+		r.noteLane(w, a, t, rest, base[firstLane(rest)]+displacement)
+	}
+}
+
+// noteLane is note for the first of the lanes, where t is the touch of lane 0.
+func (r *races) noteLane(w *Worker, a *access, t touch, lanes, offset uint32) {
+	lane, cells := firstLane(lanes), r.span(offset, a.size)
+	t.thread += uint16(lane)
+	for i := range cells {
+		c := &cells[i]
+		if r.concurrent(c.write, t) && (!a.write || !w.rewrites(a, lane, offset, c.write, t)) {
+			w.reportRace(a, lanes, offset, c.write, "wrote")
+		}
+		if !a.write {
+			c.read(t, r.blockSynced)
+			continue
+		}
+		for _, read := range c.reads {
+			if read.warp() != t.warp() && r.concurrent(read, t) {
+				w.reportRace(a, lanes, offset, read, "read")
+			}
+		}
+		c.write = t
 	}
 }
 
 // rewrites reports whether a store puts the same bytes as the write that it races with. Many threads that raise one
 // flag do that, and their order makes no difference.
-func (w *Worker) rewrites(a *access, lane int, offset uint32, earlier, later *touch) bool {
+func (w *Worker) rewrites(a *access, lane int, offset uint32, earlier, later touch) bool {
 	if a.code == vec.Stop || earlier.atomic || int(offset)+a.size > len(w.shared) {
 		return false
 	}
@@ -222,7 +273,7 @@ func (w *Worker) rewrites(a *access, lane int, offset uint32, earlier, later *to
 	return mine == theirs
 }
 
-func (w *Worker) reportRace(a *access, lanes, offset uint32, other *touch, verb string) {
+func (w *Worker) reportRace(a *access, lanes, offset uint32, other touch, verb string) {
 	if w.isNew(sm.SharedRace, w.pc()) {
 		f := w.describeAccess(sm.SharedRace, a, lanes, offset,
 			"no barrier lies between this and thread %v, which %s it", w.launch.Thread(int(other.thread)), verb)

@@ -71,10 +71,7 @@ func (w *Worker) checkShared(a *access, lanes uint32, base *vec.Row, displacemen
 }
 
 func (w *Worker) checkSharedRange(a *access, lanes uint32, base *vec.Row, displacement uint32, start, limit int) {
-	var highest uint32 // An address below the start wraps.
-	for _, address := range base {
-		highest = max(highest, address+displacement-uint32(start))
-	}
+	highest := base.Highest(displacement - uint32(start)) // An address below the start wraps.
 	if int(highest)+a.size <= limit-start {
 		return
 	}

@@ -42,6 +42,17 @@ func (r *Row) Lanes() uint32 {
 	return lanesPortable(r)
 }
 
+// Highest returns the greatest sum of a lane and offset. The sums wrap.
+func (r *Row) Highest(offset uint32) (highest uint32) {
+	if accelerated {
+		return highestVector(r, offset)
+	}
+	for _, v := range r {
+		highest = max(highest, v+offset)
+	}
+	return highest
+}
+
 // Follow returns the lanes in which low is start plus steps, and high is upper.
 func Follow(low, high, steps *Row, start, upper uint32) uint32 {
 	if accelerated {

@@ -147,6 +147,19 @@ func TestFillAndLanes(t *testing.T) {
 	})
 }
 
+func TestHighest(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		row, offset := drawRow(t), rapid.Uint32().Draw(t, "offset")
+		got := row.Highest(offset)
+		for i := range row {
+			row[i] += offset
+		}
+		if want := slices.Max(row[:]); got != want {
+			t.Fatalf("got %#x, want %#x", got, want)
+		}
+	})
+}
+
 func TestVectorFollowEqualsPortable(t *testing.T) {
 	needVector(t)
 	rapid.Check(t, func(t *rapid.T) {

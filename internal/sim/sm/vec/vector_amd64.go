@@ -18,4 +18,7 @@ func fillVector(r *Row, v uint32)
 //go:noescape
 func lanesVector(r *Row) uint32
 
+//go:noescape
+func highestVector(r *Row, offset uint32) uint32
+
 func prefetch(address, size uintptr)

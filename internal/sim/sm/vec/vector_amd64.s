@@ -87,6 +87,20 @@ TEXT ·lanesVector(SB), NOSPLIT, $0-12
 	MOVL AX, ret+8(FP)
 	RET
 
+// func highestVector(r *Row, offset uint32) uint32
+TEXT ·highestVector(SB), NOSPLIT, $0-20
+	MOVQ r+0(FP), AX
+	VBROADCASTSS offset+8(FP), Y4
+	VPADDD (AX), Y4, Y0; VPADDD 32(AX), Y4, Y1; VPADDD 64(AX), Y4, Y2; VPADDD 96(AX), Y4, Y3
+	VPMAXUD Y1, Y0, Y0; VPMAXUD Y3, Y2, Y2; VPMAXUD Y2, Y0, Y0
+	VEXTRACTI128 $1, Y0, X1; VPMAXUD X1, X0, X0
+	VPSHUFD $0x4e, X0, X1; VPMAXUD X1, X0, X0
+	VPSHUFD $0xb1, X0, X1; VPMAXUD X1, X0, X0
+	VMOVD X0, AX
+	VZEROUPPER
+	MOVL AX, ret+16(FP)
+	RET
+
 // func prefetch(address, size uintptr)
 TEXT ·prefetch(SB), NOSPLIT, $0-16
 	MOVQ address+0(FP), AX

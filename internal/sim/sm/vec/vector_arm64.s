@@ -32,6 +32,7 @@
 #define A_UMIN   0x6ea06c00
 #define A_SMIN   0x4ea06c00
 #define A_UMAX   0x6ea06400
+#define A_UMAXV  0x6eb0a800
 #define A_SMAX   0x4ea06400
 #define A_FADD   0x4e20d400
 #define A_FMUL   0x6e20dc00
@@ -151,6 +152,20 @@ TEXT ·lanesVector(SB), NOSPLIT, $0-12
 	MOVD r+0(FP), R7
 	CONDITION(R7)
 	MOVW R10, ret+8(FP)
+	RET
+
+#define HIGHEST(op, i) THREE(A_ADD, i, i, 25); THREE(op, 0, 0, i)
+
+// func highestVector(r *Row, offset uint32) uint32
+TEXT ·highestVector(SB), NOSPLIT, $0-20
+	MOVD r+0(FP), R5
+	VLD1.P 64(R5), [V0.S4, V1.S4, V2.S4, V3.S4]; VLD1 (R5), [V4.S4, V5.S4, V6.S4, V7.S4]
+	MOVWU offset+8(FP), R9
+	VDUP R9, V25.S4
+	EACH(HIGHEST, A_UMAX)
+	TWO(A_UMAXV, 0, 0)
+	VMOV V0.S[0], R10
+	MOVW R10, ret+16(FP)
 	RET
 
 // func prefetch(address, size uintptr)

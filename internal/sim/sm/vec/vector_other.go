@@ -14,4 +14,6 @@ func fillVector(*Row, uint32) { panic("vec: no vector code for this architecture
 
 func lanesVector(*Row) uint32 { panic("vec: no vector code for this architecture") }
 
+func highestVector(*Row, uint32) uint32 { panic("vec: no vector code for this architecture") }
+
 func prefetch(_, _ uintptr) {}
