@@ -67,6 +67,9 @@ func compare(b *testing.B, prepare func(*rig) job) {
 			if !j.same() {
 				b.Error("the results differ")
 			}
+			if lapses := r.board.Lapses(); len(lapses) > 0 {
+				b.Errorf("the checks saved time: %q", lapses)
+			}
 		})
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -31,8 +32,10 @@ func newLab(dir string) *lab { return &lab{dir: dir, built: map[string]error{}} 
 
 func (l *lab) path(program string) string { return filepath.Join(l.dir, program) }
 
-// command returns the start of the command line that runs a program.
+// command returns the start of the command line that runs a program, whose name flags may follow.
 func (l *lab) command(program string) ([]string, error) {
+	words := strings.Fields(program)
+	program, flags := words[0], words[1:]
 	err, done := l.built[program]
 	if !done {
 		err = l.build(program)
@@ -41,7 +44,10 @@ func (l *lab) command(program string) ([]string, error) {
 	if program == "oclgrind" {
 		return []string{"oclgrind", l.path(program)}, err
 	}
-	return []string{l.path(program)}, err
+	if program == "libraries" || program == "released" {
+		flags = append(flags, "-cubins", l.dir, "-test.v") // Only a verbose benchmark says why it skips.
+	}
+	return append([]string{l.path(program)}, flags...), err
 }
 
 func (l *lab) build(program string) error {
@@ -53,6 +59,10 @@ func (l *lab) build(program string) error {
 		return execute(root, "go", "test", "-c", "-tags", "safety", "-o", out, module+"/tests/bench")
 	case "resmgr":
 		return execute(root, "go", "test", "-c", "-o", out, module+"/tests/resmgr")
+	case "libraries":
+		return execute(root, "go", "test", "-c", "-o", out, module+"/tests/bench/libraries")
+	case "released":
+		return l.buildReleased(root, out)
 	case "first":
 		return execute(".", "go", "build", "-o", out, "./first")
 	case "linked", "bare":
@@ -63,7 +73,11 @@ func (l *lab) build(program string) error {
 		}
 		return execute(".", "env", "CGO_ENABLED=1", "go", "test", "-c", "-o", out, "./cgocall")
 	}
-	if execute(".", "cc", "-O2", "-o", out, "opencl/host.c", "-lOpenCL") != nil {
+	source := "opencl/host.c"
+	if program == "pocl-kernels" {
+		source = "opencl/kernels.c"
+	}
+	if execute(".", "cc", "-O2", "-o", out, source, "-lOpenCL") != nil {
 		return absent("no C compiler with OpenCL (Debian: ocl-icd-opencl-dev)")
 	}
 	if program == "oclgrind" {
@@ -74,6 +88,9 @@ func (l *lab) build(program string) error {
 	}
 	if _, err := os.Stat(poclVendor); err != nil {
 		return absent("no PoCL (Debian: pocl-opencl-icd)")
+	}
+	if program == "pocl-kernels" {
+		return nil
 	}
 	// PoCL compiles once and then uses its cache, as a cubin is compiled beforehand.
 	_, err := l.output([]string{out, "first"})
@@ -91,6 +108,8 @@ func execute(dir string, line ...string) error {
 	return nil
 }
 
+var skipped = regexp.MustCompile(`_test.go:\d+: (.*)\n--- SKIP`)
+
 // output runs a program, and returns the figures that it printed or that were
 // measured of it, by their metric.
 func (l *lab) output(line []string) (map[string]float64, error) {
@@ -101,6 +120,9 @@ func (l *lab) output(line []string) (map[string]float64, error) {
 	elapsed := time.Since(start)
 	if err != nil {
 		return nil, fmt.Errorf("%v: %w\n%s", line, err, text)
+	}
+	if reason := skipped.FindSubmatch(text); reason != nil {
+		return nil, absent(reason[1])
 	}
 	peak := float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)
 	if runtime.GOOS == "linux" {
@@ -172,7 +194,10 @@ func (l *lab) measure(t target, rounds int) (row, error) {
 	var ours, theirs, ratios []float64
 	for range rounds {
 		figures, err := l.sample(t.ours)
-		if err != nil {
+		if missing, ok := errors.AsType[absent](err); ok {
+			r.Missing = string(missing)
+			return r, nil
+		} else if err != nil {
 			return r, err
 		}
 		ours = append(ours, figures[t.ours.metric])

@@ -7,10 +7,12 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
+	"math"
 	"os"
 	"regexp"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -54,7 +56,7 @@ type row struct {
 	Ours     *summary `json:"ours,omitempty"`
 	Baseline *summary `json:"baseline,omitempty"`
 	Ratio    *summary `json:"ratio,omitempty"`
-	AtMost   float64  `json:"at_most"`
+	AtMost   float64  `json:"at_most,omitempty"` // without it, Holds means nothing
 	Holds    bool     `json:"holds"`
 	Missing  string   `json:"missing,omitempty"`
 }
@@ -87,7 +89,10 @@ func run(chosen []target, rounds int, asJSON bool) error {
 	fmt.Printf("%s; medians of %d rounds, with their range in brackets\n\n", machine(), rounds)
 	fmt.Println("| Measure | Ours | Baseline | Ratio | Target | |\n|---|---|---|---|---|---|")
 	for _, r := range rows {
-		verdict := "**missed**"
+		bound, verdict := fmt.Sprintf("≤ %.3g", r.AtMost), "**missed**"
+		if r.AtMost == noVerdict {
+			bound, verdict = "", ""
+		}
 		switch {
 		case r.Missing != "":
 			verdict = "not measured: " + r.Missing
@@ -95,7 +100,7 @@ func run(chosen []target, rounds int, asJSON bool) error {
 			verdict = "holds"
 		}
 		baseline := strings.TrimSpace(r.Baseline.String() + " " + r.Against)
-		fmt.Printf("| %s | %s | %s | %s | ≤ %.3g | %s |\n", r.Name, r.Ours, baseline, r.Ratio, r.AtMost, verdict)
+		fmt.Printf("| %s | %s | %s | %s | %s | %s |\n", r.Name, r.Ours, baseline, r.Ratio, bound, verdict)
 	}
 	return nil
 }
@@ -110,7 +115,17 @@ func (s *summary) String() string {
 			value, unit = value/1000, step[1]
 		}
 	}
-	return fmt.Sprintf("%s (%.0f%%)", strings.TrimSpace(fmt.Sprintf("%.3g %s", value, unit)), 100*s.Spread)
+	return fmt.Sprintf("%s (%.0f%%)", strings.TrimSpace(rounded(value, s.Spread)+" "+unit), 100*s.Spread)
+}
+
+// rounded writes a value up to the first digit that half its range can change, with one to three digits in all.
+func rounded(value, spread float64) string {
+	if value <= 0 {
+		return fmt.Sprintf("%.3g", value)
+	}
+	place := func(x float64) int { return int(math.Floor(math.Log10(x))) }
+	last := min(place(max(value*spread/2, value/100)), place(value))
+	return strconv.FormatFloat(math.Round(value/math.Pow10(last))*math.Pow10(last), 'f', max(-last, 0), 64)
 }
 
 func machine() string {

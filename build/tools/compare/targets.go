@@ -19,6 +19,9 @@ const (
 	addedSize = "added-B"
 )
 
+// noVerdict is the bound of a row that depends mostly on the machine, and of its control.
+const noVerdict = 0
+
 // target is a ratio with its bound. A zero baseline stands for one unit.
 type target struct {
 	name, against  string
@@ -29,7 +32,6 @@ type target struct {
 
 func targets() []target {
 	call := func(name, count string) probe { return probe{"standard", name, count, "ns/call"} }
-	op := func(name, count string) probe { return probe{"standard", name, count, "ns/op"} }
 	cgo := probe{"cgo", "CgoCall", "3000000x", "ns/op"}
 	const cgoCall = "an empty cgo call"
 
@@ -56,7 +58,8 @@ func targets() []target {
 		safety.program = "safety"
 		add(d.name+", safety build", safety, "standard", d.ours, 1.5)
 	}
-	add("A copy, from two goroutines on two streams", call("Streams/2", "40x"), "from one", call("Streams/1", "40x"), 1/1.7)
+	add("A copy, from two goroutines on two streams", call("Streams/2", "40x"), "from one", call("Streams/1", "40x"), noVerdict)
+	add("The control for two goroutines: loops that share nothing", call("SeparateLoops/2", "40x"), "one", call("SeparateLoops/1", "40x"), noVerdict)
 	for _, c := range [][2]string{
 		{"copy", "Enqueue a copy"}, {"launch", "Enqueue a launch"}, {"buffer", "Create and close a buffer"},
 	} {
@@ -70,31 +73,17 @@ func targets() []target {
 		ours: probe{program: "linked", metric: addedSize}, unit: 1536 << 10, atMost: 1,
 	})
 
-	for _, p := range [][2]string{{"p50-ns", "median"}, {"p99.9-ns", "99.9th percentile"}} {
-		add("Launch one warp and wait, "+p[1], probe{"standard", "RoundTrip", "20000x", p[0]},
-			"PoCL", probe{"pocl", "roundtrip", "", p[0]}, 0.25)
-	}
+	trip := func(metric string) probe { return probe{"standard", "RoundTrip", "20000x", metric} }
+	poclTrip := func(metric string) probe { return probe{"pocl", "roundtrip", "", metric} }
+	add("Launch one warp and wait, median", trip("p50-ns"), "PoCL", poclTrip("p50-ns"), 0.25)
+	add("Launch one warp and wait, 99.9th percentile", trip("p99.9-ns"), "PoCL", poclTrip("p99.9-ns"), noVerdict)
+	add("Launch one warp and wait, 99.9th percentile", trip("p99.9-ns"),
+		"the control, a busy loop", probe{"standard", "BusyLoop", "20000x", "p99.9-ns"}, noVerdict)
 	add("Process start to first result", probe{program: "first", metric: wallTime},
 		"PoCL", probe{"pocl", "first", "", wallTime}, 1.0/3)
 	add("Peak memory of that process", probe{program: "first", metric: peakMemory},
 		"PoCL", probe{"pocl", "first", "", peakMemory}, 1.0/3)
-	add("vecadd, a million elements", op("Vecadd/sim", "30x"), "Oclgrind", probe{"oclgrind", "vecadd", "", "ns/op"}, 1.0/200)
-	jobs := []struct {
-		name, benchmark, count, against string
-		atMost                          float64
-	}{
-		{"vecadd, a million elements", "Vecadd", "30x", "a Go loop", 12},
-		{"nv12_to_rgb, 1080p", "NV12", "5x", "a Go loop", 5},
-		{"matmul, 512 square", "Matmul", "3x", "a Go loop", 2},
-		{"Flat copy, 64 MiB", "FlatCopy", "10x", "copy()", 1.25},
-		{"Copy into an array, 64 MiB", "ArrayCopy", "10x", "copy()", 2.5},
-	}
-	for _, j := range jobs {
-		add(j.name, op(j.benchmark+"/sim", j.count), j.against, op(j.benchmark+"/go", j.count), j.atMost)
-	}
-	for _, j := range jobs {
-		add(j.name+", all checks on", op(j.benchmark+"/checked", j.count), "checks off", op(j.benchmark+"/sim", j.count), 4)
-	}
+	list = append(list, simulatorTargets()...)
 	return append(list, target{
 		name: "Idle board", against: "one core",
 		ours: probe{"standard", "Idle", "1x", "%core"}, unit: 100, atMost: 0.005,
