@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	injectUsage = "inject a `FAULT`: a kind of sim.Fault, then any of ,after=N ,delay=TIME ,call=NAME ,errno=NAME and ,persistent; " +
-		"may be repeated"
+	injectUsage   = "inject a `FAULT`: a kind of sim.Fault, then with commas any of " + faultFields + "; may be repeated"
+	faultFields   = "after=N, delay=TIME, call=NAME, errno=NAME, unit=NAME, sm=N, lane=N, offset=N, address=N, bit=N, stuckat=0|1 and persistent"
 	maxFaultBytes = 200
 	maxErrno      = 255
 )
@@ -27,7 +27,7 @@ func parseFault(text string) (f sim.Fault, _ error) {
 	}
 	parts := strings.Split(text, ",")
 	var kinds []string
-	for kind := sim.Hang; kind <= sim.SystemCall; kind++ {
+	for kind := sim.Hang; kind <= sim.BusySM; kind++ {
 		kinds = append(kinds, kind.String())
 		if strings.EqualFold(parts[0], kind.String()) {
 			f.Kind = kind
@@ -45,13 +45,27 @@ func parseFault(text string) (f sim.Fault, _ error) {
 }
 
 func setFaultField(f *sim.Fault, part string) (err error) {
-	switch name, value, _ := strings.Cut(part, "="); {
-	case part == "persistent":
+	numbers := map[string]*int{"after": &f.After, "sm": &f.SM, "lane": &f.Lane, "offset": &f.Offset, "bit": &f.Bit, "stuckat": &f.StuckAt}
+	name, value, _ := strings.Cut(part, "=")
+	switch name = strings.ToLower(name); {
+	case strings.EqualFold(part, "persistent"):
 		f.Persistent = true
-	case name == "after":
-		if f.After, err = strconv.Atoi(value); err != nil {
+	case numbers[name] != nil:
+		if *numbers[name], err = strconv.Atoi(value); err != nil {
 			return errors.New("needs a whole number")
 		}
+	case name == "address":
+		if f.Address, err = strconv.ParseUint(value, 0, 64); err != nil {
+			return errors.New("needs a GPU address, such as 0x200010000")
+		}
+	case name == "unit":
+		for unit := sim.IntegerUnit; unit <= sim.CopyEngine; unit++ {
+			if strings.EqualFold(value, unit.String()) {
+				f.Unit = unit
+				return nil
+			}
+		}
+		return errors.New("needs integer, float, tensor, shared or copy")
 	case name == "delay":
 		if f.Delay, err = time.ParseDuration(value); err != nil {
 			return errors.New("needs a time, such as 20ms")
@@ -69,7 +83,7 @@ func setFaultField(f *sim.Fault, part string) (err error) {
 	case name == "kernel":
 		return errors.New("cannot work, because the board does not see a program's kernel names; count with after=N")
 	default:
-		return errors.New("is none of after=N, delay=TIME, call=NAME, errno=NAME and persistent")
+		return errors.New("is none of " + faultFields)
 	}
 	return nil
 }

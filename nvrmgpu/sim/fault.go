@@ -35,12 +35,21 @@ const (
 	AccessDenied    // device nodes cannot be opened, until Injection.Clear
 	OverTemperature // every GPU reads 100 °C and slows down, from now until Injection.Clear
 	SystemCall      // a system call fails with Fault.Errno
+
+	// The next three last through any Reset, until Injection.Clear, and act on
+	// whatever runs. A launch deals its blocks to the SMs in turn, from SM 0.
+
+	StuckBit // Fault.Bit of Fault.Unit is always Fault.StuckAt
+	DeadSM   // the blocks that Fault.SM gets end at once, having done nothing
+	BadPage  // Fault.Bit is stuck in every word of the 4 KiB page at Fault.Address, whenever the GPU works
+	BusySM   // a launch gets no block on Fault.SM, as if other work held it; that breaks no correct program
 )
 
 var faultNames = [...]string{
 	Hang: "Hang", MMUFault: "MMUFault", Delay: "Delay", IllegalInstruction: "IllegalInstruction", Watchdog: "Watchdog",
 	GPULost: "GPULost", BitFlip: "BitFlip", BadControlWord: "BadControlWord", OutOfMemory: "OutOfMemory",
 	AccessDenied: "AccessDenied", OverTemperature: "OverTemperature", SystemCall: "SystemCall",
+	StuckBit: "StuckBit", DeadSM: "DeadSM", BadPage: "BadPage", BusySM: "BusySM",
 }
 
 var gpuFaults = [...]gpu.FaultKind{
@@ -52,7 +61,7 @@ const overheatedCelsius = 100
 
 // String returns the constant's name.
 func (k FaultKind) String() string {
-	if k < Hang || k > SystemCall {
+	if k < Hang || k > BusySM {
 		return "FaultKind(" + strconv.Itoa(int(k)) + ")"
 	}
 	return faultNames[k]
@@ -71,9 +80,24 @@ type Fault struct {
 	Call string
 	// Errno is the error of a SystemCall fault. The default is EIO.
 	Errno syscall.Errno
-	// Persistent makes an OutOfMemory or SystemCall fault strike every later
-	// call that it fits too, until [Injection.Clear].
+	// Persistent makes an OutOfMemory, SystemCall or BusySM fault strike
+	// everything later that it fits too, until [Injection.Clear].
 	Persistent bool
+
+	// Unit is the part that has a StuckBit, and SM the number that its kernels read
+	// from %smid.
+	Unit Unit
+	SM   int
+	// Lane, from 0 to 127, is the faulty one of an integer, float or tensor unit.
+	// A block's thread t uses lane t%128.
+	Lane int
+	// Offset is where the faulty word lies in a block's shared memory, in bytes.
+	Offset int
+	// Address is any GPU address in a BadPage. The page is bad in every context
+	// that has one there.
+	Address uint64
+	// Bit, from 0 to 31, is always StuckAt, which is 0 or 1.
+	Bit, StuckAt int
 }
 
 func (f *Fault) check(k *machine.Kernel) error {
@@ -81,8 +105,8 @@ func (f *Fault) check(k *machine.Kernel) error {
 		return errs.Bad("Fault.%s is %v; a fault of kind %v does not use it", field, value, f.Kind)
 	}
 	switch {
-	case f.Kind < Hang || f.Kind > SystemCall:
-		return errs.Bad("Fault.Kind is %d; it must be from %d to %d", f.Kind, Hang, SystemCall)
+	case f.Kind < Hang || f.Kind > BusySM:
+		return errs.Bad("Fault.Kind is %d; it must be from %d to %d", f.Kind, Hang, BusySM)
 	case f.After < 0:
 		return errs.Bad("Fault.After is %d; it must be at least 0", f.After)
 	case f.Delay < 0:
@@ -97,13 +121,13 @@ func (f *Fault) check(k *machine.Kernel) error {
 		return unused("Call", strconv.Quote(f.Call))
 	case f.Errno != 0 && f.Kind != SystemCall:
 		return unused("Errno", f.Errno)
-	case f.Persistent && f.Kind != SystemCall && f.Kind != OutOfMemory:
+	case f.Persistent && f.Kind != SystemCall && f.Kind != OutOfMemory && f.Kind != BusySM:
 		return unused("Persistent", true)
 	case f.Call != "" && !k.IsCallName(f.Call):
 		return errs.Bad(`Fault.Call is %q; it must be a system call such as "mmap", or an ioctl such as "NVMAP_IOC_ALLOC"`,
 			f.Call)
 	}
-	return nil
+	return f.checkPlace(k.Hardware())
 }
 
 // Injection is a fault that has been injected.
@@ -114,15 +138,14 @@ type Injection struct {
 	failure *rig.Failure // of a fault that strikes a system call
 }
 
-// Inject arms a fault, which fires once. One that strikes the GPU applies to
-// operations that the GPU has not yet fetched, so inject it before queuing them.
+// Inject arms a fault, which fires once unless its kind lasts. One that strikes
+// the GPU applies to operations that the GPU has not yet fetched, so inject it
+// before queuing them.
 //
 // A Fault that makes no sense never fires; see [Injection.Err].
 func (b *Board) Inject(f Fault) *Injection {
 	if err := f.check(b.rig().Kernel()); err != nil {
-		err = errs.InCall("Board.Inject", err)
-		b.rig().Complain(err)
-		return &Injection{err: err}
+		return b.refuse(err)
 	}
 	failure := &rig.Failure{After: f.After, Errno: cmp.Or(f.Errno, syscall.EIO), Persistent: f.Persistent}
 	switch f.Kind {
@@ -138,12 +161,20 @@ func (b *Board) Inject(f Fault) *Injection {
 		}
 	case OverTemperature:
 		return overheat(b.rig().Kernel())
+	case StuckBit, DeadSM, BadPage, BusySM:
+		return b.addDefect(&f)
 	default:
 		injected := gpu.Injected{Kind: gpuFaults[f.Kind], Kernel: f.Kernel, After: f.After, Delay: f.Delay}
 		return &Injection{fired: b.rig().Kernel().Hardware().Inject(injected).Fired}
 	}
 	b.rig().Fail(failure)
 	return &Injection{fired: func() bool { return failure.Hit() != "" }, clear: failure.Disarm, failure: failure}
+}
+
+func (b *Board) refuse(err error) *Injection {
+	err = errs.InCall("Board.Inject", err)
+	b.rig().Complain(err)
+	return &Injection{err: err}
 }
 
 func overheat(k *machine.Kernel) *Injection {
@@ -157,16 +188,17 @@ func overheat(k *machine.Kernel) *Injection {
 	})}
 }
 
-// Fired reports whether the fault has happened.
+// Fired reports whether the fault has happened. A lasting one has once the GPU
+// has begun an operation with it, whether or not that came to harm.
 func (i *Injection) Fired() bool { return i.fired != nil && i.fired() }
 
 // Err says what was wrong with the [Fault], or is nil. On a board from
 // [ForTest], such a fault also fails the test.
 func (i *Injection) Err() error { return i.err }
 
-// Clear ends an OutOfMemory, AccessDenied, OverTemperature or SystemCall fault,
-// whether or not it has fired. After OverTemperature the temperature follows
-// the work, even if it had been set. It does nothing to the other kinds.
+// Clear ends a fault of any kind from OutOfMemory on, whether or not it has
+// fired. After OverTemperature the temperature follows the work, even if it had
+// been set. It does nothing to the other kinds.
 func (i *Injection) Clear() {
 	if i.clear != nil {
 		i.clear()

@@ -117,6 +117,7 @@ func (c *Channel) runBacklog() outcome {
 			return result
 		}
 	}
+	c.spoilPages()
 	if w.launches {
 		c.runLaunch(w)
 	} else {
@@ -157,7 +158,8 @@ func (c *Channel) runTransfer(w *work) {
 	if s.random == nil && t.GainsFromThreads(c.track != nil) {
 		threads = runtime.GOMAXPROCS(0)
 	}
-	done, err := s.copier.Run(t, &c.spec.Space.tables, threads, (*supervisor)(c))
+	done, err := c.copySlice(t, threads)
+	c.spoilPages()
 	s.checker.Commit()
 	switch {
 	case err != nil:
@@ -185,7 +187,7 @@ func (c *Channel) startLaunch(w *work) error {
 	}
 	machine := grid.Machine{
 		Chip: c.group.gpu.spec.Chip, SMs: c.group.gpu.spec.SMs, Space: &space.tables, Caches: &space.caches,
-		Clock: s.clock, Random: s.random, Counts: s.counts,
+		Clock: s.clock, Random: s.random, Counts: s.counts, Health: s.defects.forLaunch(),
 	}
 	if err := c.runner.Start(&machine, &w.request); err != nil {
 		return err
@@ -215,6 +217,7 @@ func (c *Channel) runLaunch(w *work) {
 	}
 	r := c.runner
 	done, fault := r.Run(threads, (*supervisor)(c))
+	c.spoilPages()
 	s.checker.Commit()
 	switch {
 	case fault != nil:

@@ -62,7 +62,10 @@ func (g *GPU) addBusyChannels(channels int) {
 }
 
 // AddGPU adds a GPU.
-func (s *System) AddGPU(spec Spec) *GPU { return &GPU{system: s, spec: spec} }
+func (s *System) AddGPU(spec Spec) *GPU {
+	s.defects.noteGPU(&spec)
+	return &GPU{system: s, spec: spec}
+}
 
 // Doorbell tells the channel with this token that its GP_PUT has moved. A token that names no channel is ignored.
 func (g *GPU) Doorbell(token uint32) {

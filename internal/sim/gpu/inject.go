@@ -55,6 +55,7 @@ func (i *Injection) Fired() bool { return i.fired.Load() }
 // matchInjection counts w, a new operation, against every armed fault, and returns the first that is due.
 func (c *Channel) matchInjection(w *work) *Injection {
 	s, kernel := c.system, ""
+	s.defects.countOperation()
 	if len(s.injections) == 0 {
 		return nil
 	}

@@ -91,6 +91,7 @@ type System struct {
 	lastLaunch grid.Resources
 	injections []*Injection      // that are armed
 	counts     map[string]uint64 // nil without CountInstructions
+	defects    defects
 
 	l2Invalidations uint64
 	commands        CommandCounts

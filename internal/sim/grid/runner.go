@@ -35,6 +35,7 @@ const (
 type Machine struct {
 	Chip   *chip.Chip
 	SMs    int
+	Health Health
 	Space  *mmu.Space
 	Caches *Caches
 	Clock  func() uint64
@@ -84,6 +85,7 @@ type Runner struct {
 	banks       [8][]byte
 	descriptors descriptors
 	history     exec.History
+	placement   placement
 
 	slots       []*slot
 	resident    int // the slots in use
@@ -169,6 +171,7 @@ func (r *Runner) readBanks(m *Machine, q *qmd) error {
 // resetBlocks puts all the launch's blocks in the queue.
 func (r *Runner) resetBlocks(m *Machine) {
 	r.resident = 0
+	r.placement.reset(m.SMs, m.Health)
 	r.maxResident = m.SMs * r.Resources.BlocksPerSM
 	r.blocks = volume(r.Launch.Grid)
 	r.queue.reset(r.blocks)
@@ -335,8 +338,13 @@ func (r *Runner) runSlot(s *slot) bool {
 			if fault != nil {
 				break
 			}
-			s.worker.Start(r.block(s.taken.next))
+			n, alive := s.taken.next, false
 			s.taken.next++
+			if s.worker.SM, alive = r.placement.place(n); !alive {
+				ended, left = ended+1, left-blockCost
+				continue
+			}
+			s.worker.Start(r.block(n))
 			s.active = true
 		}
 		before := s.worker.Executed()
@@ -368,6 +376,8 @@ func (r *Runner) bind(s *slot) *sm.Fault {
 	if r.NewObserver != nil {
 		s.launch.Observer = r.NewObserver()
 	}
+	s.worker.Defects = r.placement.Defects
+	s.launch.Observer = s.worker.WithStuckCells(s.launch.Observer)
 	if r.counts != nil && s.worker.Counts == nil {
 		s.worker.Counts = map[string]uint64{}
 	}

@@ -17,7 +17,8 @@ type architecture struct {
 	family         *sass.Family
 	maxSharedBytes int
 	warpsPerSM     uint32
-	probed         bool // its programs tell an Observer what they do; see probe.go
+	probed         bool     // its programs tell an Observer what they do; see probe.go
+	defects        *Defects // that its programs have, or nil; see defect.go
 	generation
 }
 

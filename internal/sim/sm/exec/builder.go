@@ -23,6 +23,9 @@ const (
 	checking // the condition that the launch has a Checker
 )
 
+// smNumber changes from block to block, so it is kept as a fourth coordinate.
+var smNumber = constant{blockCoordinate, 3}
+
 // builder collects the vector operations of one instruction at a time. Within an instruction every result is a new
 // temporary, and registers change only at its end, so no lowering has to think about aliasing or about inactive lanes.
 type builder struct {

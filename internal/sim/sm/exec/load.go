@@ -13,7 +13,7 @@ type loaded struct {
 	open        []vec.Window // one for each load and store
 	spans       []uint32     // of the windows, which with the checks on close after each access
 	paths       []uint64     // see countPath
-	coordinates [3]*vec.Row  // of the block, where the program reads them
+	coordinates [4]*vec.Row  // of the block, where the program reads them
 }
 
 // enter makes the program that holds pc the current one. If it cannot, it faults and returns false.
@@ -64,7 +64,7 @@ func (w *Worker) load(pc uint64) bool {
 		paths:   code.paths[:0],
 	}
 	code.setConstants(w.launch)
-	code.setBlock(w.block)
+	code.setBlock(w.block, w.SM)
 	return true
 }
 
@@ -91,10 +91,11 @@ func (code *loaded) setConstants(launch *sm.Launch) {
 	}
 }
 
-func (code *loaded) setBlock(block sm.Dim) {
+func (code *loaded) setBlock(block sm.Dim, onSM int) {
 	setUniform(code.coordinates[0], block.X)
 	setUniform(code.coordinates[1], block.Y)
 	setUniform(code.coordinates[2], block.Z)
+	setUniform(code.coordinates[smNumber.value], uint32(onSM))
 }
 
 // setUniform fills a row whose lanes are all the same already. From launch to launch most values do not change.

@@ -117,6 +117,7 @@ func (l *lowerer) lowerDecoded(in *sass.Instruction) error {
 	l.in, l.uniform = in, in.Uniform
 	l.lowerGuard()
 	lowerings[in.Mnemonic](l, in)
+	l.stickResults()
 
 	// The decoder refuses a bit that nobody read. This does the same for a flag that it read and nobody acted on.
 	for i, flag := range in.Flags {

@@ -48,8 +48,10 @@ func (l *lowerer) blockSpecial(name sass.Special) vec.Ref {
 		return zero
 	}
 	switch name {
-	case sass.SpecialZero, sass.SMID, sass.RankInCluster, sass.ClusterKind:
+	case sass.SpecialZero, sass.RankInCluster, sass.ClusterKind:
 		return zero
+	case sass.SMID:
+		return l.constant(smNumber)
 	case sass.VirtualConfiguration:
 		return l.number(l.arch.warpsPerSM << 8)
 	case sass.SharedWindowHigh:

@@ -25,6 +25,10 @@ type Worker struct {
 	Counts map[string]uint64
 	// History, if not nil, lets the checks find races in global memory. Set it before Bind, to that of the launch.
 	History *History
+	// Defects, if not nil, is the stuck bits of the GPU. Set it before Bind.
+	Defects *Defects
+	// SM is the number of the SM that runs the block. Set it before Start.
+	SM int
 
 	executed  uint64 // warp instructions, ever
 	fenceWord uint32 // gives the host's fences something to act on
@@ -91,7 +95,7 @@ func (w *Worker) Bind(launch *sm.Launch, cache *CodeCache) *sm.Fault {
 
 // accept finds the launch's architecture, and checks the launch against its limits.
 func (w *Worker) accept(launch *sm.Launch) error {
-	if w.arch == nil || w.version != launch.Version || w.arch.probed != (launch.Observer != nil) {
+	if w.arch == nil || w.version != launch.Version || w.arch.probed != (launch.Observer != nil) || w.arch.defects != w.Defects {
 		arch, err := architectureOf(launch.Version)
 		if err != nil {
 			return err
@@ -99,7 +103,7 @@ func (w *Worker) accept(launch *sm.Launch) error {
 		if launch.Observer != nil {
 			arch = probedArchitectures[arch]
 		}
-		w.arch, w.version = arch, launch.Version
+		w.arch, w.version = w.Defects.applyTo(arch), launch.Version
 	}
 	limits := [...]struct {
 		name               string
@@ -154,7 +158,7 @@ func (w *Worker) layOut() {
 func (w *Worker) Start(block sm.Dim) {
 	w.block, w.fault, w.place, w.barriersInUse = block, nil, 0, 0
 	for i := range w.programs {
-		w.programs[i].setBlock(block)
+		w.programs[i].setBlock(block, w.SM)
 	}
 	warps, entry := w.warps, w.launch.Program
 	for i := range warps {
