@@ -29,7 +29,7 @@ import (
 const module = "github.com/nvrm-go/nvrm/"
 
 var (
-	publicPackages = []string{"nvrmgpu", "nvrmgpu/compute", "nvrmgpu/safety", "nvrmgpu/sim"}
+	publicPackages = []string{"nvrmgpu", "nvrmgpu/compute", "nvrmgpu/safety", "nvrmgpu/selftest", "nvrmgpu/sim"}
 	buildTags      = map[string]string{"standard": "", "safety": "safety"}
 )
 

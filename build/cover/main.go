@@ -34,7 +34,7 @@ var (
 		"internal/linux", "internal/linux/ioctl", "internal/linux/nvgpu", "internal/linux/nvgpu/abi", "internal/linux/sys",
 		"internal/linux/openrm", "internal/linux/openrm/abi",
 		"internal/qnx", "internal/qnx/transport", "internal/qnx/wire", "internal/quarantine", "internal/tools",
-		"nvrmgpu", "nvrmgpu/compute", "nvrmgpu/safety",
+		"nvrmgpu", "nvrmgpu/compute", "nvrmgpu/safety", "nvrmgpu/selftest",
 	}
 )
 

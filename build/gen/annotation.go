@@ -22,7 +22,7 @@ import (
 // second parameter is the object behind the handle. Or NAME is a function, with
 // one of these options:
 //
-//	handle=TYPE   the second parameter is the object behind a *TYPE
+//	handle=TYPE   the second parameter is the object behind a *TYPE, or an interface to it
 //	backend=EXPR  the call has no handle; EXPR gives its nvrmgpu.Backend
 //
 // A method of a plain value that holds a handle has field=NAME, and gets the

@@ -55,7 +55,7 @@ func generate(root string) (map[string][]byte, error) {
 		"docs/lock-order.md":              order.page(),
 	}
 	var all []call
-	for _, dir := range []string{"nvrmgpu", "nvrmgpu/compute", "nvrmgpu/safety"} {
+	for _, dir := range []string{"nvrmgpu", "nvrmgpu/compute", "nvrmgpu/safety", "nvrmgpu/selftest"} {
 		pkg, err := parsePackage(filepath.Join(root, dir))
 		if err != nil {
 			return nil, err

@@ -196,7 +196,11 @@ func (c *call) wrap(t *text) {
 	}
 	enter := "gate.EnterDomain(&" + entry + ", core.Backend(" + c.options["backend"] + ").Domain())"
 	if c.object != "" {
-		t.line("ref := (*handle.Ref[%s])(%s)\nobject := ref.Object()", c.object, s.ref)
+		ref := "(*handle.Ref[" + c.object + "])(" + s.ref + ")"
+		if strings.HasPrefix(c.options["handle"], "compute.") {
+			ref = "handle.Of(" + s.ref + ")" // The type of its object is not exported.
+		}
+		t.line("ref := %s\nobject := ref.Object()", ref)
 		t.line("if object == nil {\n%s\n}", leave(entry+".NoHandle()"))
 		enter = "gate.Enter(&" + entry + ", ref.Latch(), object.Base())"
 	}

@@ -28,6 +28,8 @@ func TestRunInjectsFaults(t *testing.T) {
 	if strings.Contains(o.stderr, "Delay") {
 		t.Errorf("the delay did not fire: %s", o.stderr)
 	}
+	// The last element is the work of thread 39 of block 3.
+	tool(t, "run", "--inject", "StuckBit,unit=float,sm=3,lane=39,bit=31,stuckat=1", program).want(0, "last is -2997")
 }
 
 func TestRunRefusesWrongFaults(t *testing.T) {
@@ -40,6 +42,10 @@ func TestRunRefusesWrongFaults(t *testing.T) {
 		"SystemCall,errno=":      "such as EIO",
 		"SystemCall,call=fork":   `"fork"`,
 		"Hang,kernel=saxpy":      "after=N",
+		"StuckBit":               "Fault.Unit is 0",
+		"StuckBit,unit=alu":      "integer, float",
+		"DeadSM,sm=16":           "from 0 to 15",
+		"BadPage,address=top":    "GPU address",
 		"Hang,persistent=no":     "is none of",
 		strings.Repeat("x", 201): "the limit is 200",
 	} {
@@ -52,10 +58,15 @@ func TestParseFault(t *testing.T) {
 	if got, err := parseFault("SystemCall,after=3,delay=1s,call=mmap,errno=EMFILE,persistent"); got != want || err != nil {
 		t.Errorf("got %+v and %v", got, err)
 	}
+	want = sim.Fault{Kind: sim.StuckBit, Unit: sim.FloatUnit, SM: 1, Lane: 2, Offset: 4, Address: 0x5000, Bit: 6, StuckAt: 1}
+	if got, err := parseFault("stuckbit,unit=Float,SM=1,lane=2,offset=4,address=0x5000,bit=6,StuckAt=1"); got != want || err != nil {
+		t.Errorf("got %+v and %v", got, err)
+	}
 }
 
 func FuzzParseFault(f *testing.F) {
 	f.Add("SystemCall,after=3,delay=1s,call=mmap,errno=EMFILE,persistent")
+	f.Add("StuckBit,unit=shared,sm=3,offset=64,bit=7,stuckat=1")
 	f.Fuzz(func(t *testing.T, text string) {
 		fault, err := parseFault(text)
 		if kind, _, _ := strings.Cut(text, ","); err == nil && !strings.EqualFold(kind, fault.Kind.String()) {

@@ -42,3 +42,15 @@ func (r *RefBy[P]) Object() (none P) {
 
 // Latch returns the latch of the object's domain.
 func (r *RefBy[P]) Latch() *fatal.Latch { return r.latch }
+
+// Of returns the Ref in a handle of another package, whose type of object the caller cannot name.
+func Of[T any, H ~struct {
+	object *T
+	latch  *fatal.Latch
+}](h *H) *Ref[T] {
+	var r Ref[T]
+	if h != nil {
+		r = Ref[T](*h)
+	}
+	return &r
+}

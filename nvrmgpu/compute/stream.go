@@ -72,12 +72,17 @@ type stream struct {
 //
 //nvrm:call Context.CreateStream subset=safety modes=init
 func createStream(call *entry.Call, c *gpuContext, attr *StreamAttr) (*Stream, error) {
-	a, s := core.Defaults(attr), new(stream)
+	return newStream(call, c, core.Defaults(attr), false)
+}
+
+func newStream(call *entry.Call, c *gpuContext, a StreamAttr, ownerless bool) (*Stream, error) {
+	s := new(stream)
 	ref, err := core.Handle(s, s.join(call, c, core.ObjectSpec{
 		Kind: "Stream", Label: a.Label,
 		Build: func(call *entry.Call) error {
 			name := cmp.Or(a.Label, "stream "+strconv.Itoa(int(c.streamsMade.Add(1))))
-			return s.open(call, c, queue.Spec{Name: name, ID: s.Serial(), Owner: &s.Object, Depth: a.QueueDepth, Batch: a.Batch}, a.StagingBytes)
+			spec := queue.Spec{Name: name, ID: s.Serial(), Owner: &s.Object, Depth: a.QueueDepth, Batch: a.Batch, Ownerless: ownerless}
+			return s.open(call, c, spec, a.StagingBytes)
 		},
 		Release: func(call *entry.Call) error { return s.queue.Close(call, queue.KeepWork) },
 	}))

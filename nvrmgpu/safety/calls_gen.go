@@ -138,4 +138,7 @@ var calls = [...]Call{
 	{Package: "safety", Name: "Recent", InSubset: true, Init: true, Runtime: true, Deinit: true, Exempt: true},
 	{Package: "safety", Name: "SetMode", InSubset: true, Init: true, Runtime: true, Deinit: true, Exempt: false},
 	{Package: "safety", Name: "WaitLockdown", InSubset: true, Init: true, Runtime: true, Deinit: true, Exempt: true},
+	{Package: "selftest", Name: "Create", InSubset: true, Init: true, Runtime: false, Deinit: false, Exempt: false},
+	{Package: "selftest", Name: "Test.Close", InSubset: true, Init: true, Runtime: false, Deinit: true, Exempt: false},
+	{Package: "selftest", Name: "Test.Run", InSubset: true, Init: true, Runtime: true, Deinit: true, Exempt: false},
 }

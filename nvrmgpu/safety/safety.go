@@ -102,7 +102,7 @@ func IsFatal(err error) bool { return errs.IsFatal(err) }
 
 // Call describes an entry point of the library.
 type Call struct {
-	// Package is "nvrmgpu", "compute" or "safety". Name is such as "Open" or "Stream.Launch".
+	// Package is "nvrmgpu", "compute", "safety" or "selftest". Name is such as "Open" or "Stream.Launch".
 	Package, Name string
 	// InSubset is false for a call that the safety build refuses.
 	InSubset bool

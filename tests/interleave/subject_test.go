@@ -44,7 +44,7 @@ func (c *subject) takes(kind calls.Kind) bool { return slices.Contains(c.Takes, 
 
 // inContext reports whether the call is made on a context, or on something in one.
 func (c *subject) inContext() bool {
-	return c.Package == "compute" && len(c.Takes) > 0 && !c.takes("Device")
+	return (c.Package == "compute" || c.Package == "selftest") && len(c.Takes) > 0 && !c.takes("Device")
 }
 
 func (c *subject) mayWaitFor() reach {

@@ -146,7 +146,7 @@ func (tr *trial) explain(what string, err error) bool {
 }
 
 func namesAStream(err error) bool {
-	return slices.ContainsFunc([]string{"own", "bystander", "culprit", "intruder", "consumer", "stream "}, func(label string) bool {
+	return slices.ContainsFunc([]string{"own", "bystander", "culprit", "intruder", "consumer", "self-test", "stream "}, func(label string) bool {
 		return strings.Contains(err.Error(), label)
 	})
 }

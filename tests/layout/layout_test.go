@@ -29,7 +29,7 @@ const (
 var layers = []string{
 	"build", "tests", "internal/testutil",
 	"cmd", "examples", "internal/bringup", "internal/cli", "internal/bind",
-	"nvrmgpu/sim", "nvrmgpu/compute", "nvrmgpu/safety", "nvrmgpu",
+	"nvrmgpu/sim", "nvrmgpu/selftest", "nvrmgpu/compute", "nvrmgpu/safety", "nvrmgpu",
 	"internal/sim",
 	"internal/graph", "internal/queue", "internal/routines", "internal/printf", "internal/memory", "internal/core",
 	"internal/qnx", "internal/linux",

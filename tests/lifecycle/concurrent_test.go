@@ -111,13 +111,13 @@ func TestRacingMisuse(t *testing.T) {
 		t.Skip("the standard build does not check misuse")
 	}
 	t.Attr("verifies", "SR-06 SR-12 SR-21")
-	pooled := []calls.Kind{"Mapping", "Fence", "Stream", "Graph", "Texture", "Surface", "Function"}
+	pooled := []calls.Kind{"Mapping", "Fence", "Stream", "Graph", "Texture", "Surface", "Function", "Test"}
 	uses := slices.DeleteFunc(slices.Clone(rules), func(c *rule) bool {
 		parent := c.Makes == "Lib" || c.Makes == "Device" || c.Makes == "Context" || c.Makes == "AddressSpace"
 		return c.outside || c.exempt || c.Closes() || parent || c.Makes == "Recorder" || slices.Contains(c.Takes, "Recorder")
 	})
 	var closes []*rule
-	for _, kind := range []calls.Kind{"Mapping", "Channel", "Stream", "Graph", "Texture", "Surface", "Module", "Buffer", "Event"} {
+	for _, kind := range []calls.Kind{"Mapping", "Channel", "Stream", "Graph", "Texture", "Surface", "Module", "Buffer", "Event", "Test"} {
 		closes = append(closes, ruleByID[calls.Closer(kind).ID])
 	}
 	b := newBench(t)

@@ -21,7 +21,7 @@ var rules, handleRules, ruleByID = func() (all, cheap []*rule, byID map[string]*
 	byID = map[string]*rule{}
 	for _, c := range calls.All() {
 		r := ruleOf(c)
-		if all, byID[c.ID] = append(all, r), r; c.Package != "compute" && !r.exempt && !r.outside {
+		if all, byID[c.ID] = append(all, r), r; c.Package != "compute" && c.Package != "selftest" && !r.exempt && !r.outside {
 			cheap = append(cheap, r)
 		}
 	}
@@ -85,7 +85,13 @@ func (m *machine) move(seed uint64) {
 	switch n := m.dice.IntN(200); {
 	case n < 110:
 		r := pick(m.dice, m.rules)
-		if args := m.arguments(r, nil); !r.Closes() || !m.judge(r, args).fatal() {
+		args := m.arguments(r, nil)
+		if r.Name == "Event.Since" && n%2 == 0 { // By chance alone, both events are seldom recorded.
+			for _, event := range args {
+				m.call(ruleByID["compute.Stream.Record"], []*object{m.need("Stream", event.scope), event})
+			}
+		}
+		if !r.Closes() || !m.judge(r, args).fatal() {
 			m.call(r, args)
 		}
 	case n < 160:

@@ -6,6 +6,7 @@
 package calls
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 	"strings"
@@ -132,10 +133,8 @@ func Maker(k Kind) *Call {
 
 // Closer returns the Close of this kind, or nil if it needs none.
 func Closer(k Kind) *Call {
-	if c := Named("nvrmgpu." + string(k) + ".Close"); c != nil {
-		return c
-	}
-	return Named("compute." + string(k) + ".Close")
+	name := "." + string(k) + ".Close"
+	return cmp.Or(Named("nvrmgpu"+name), Named("compute"+name), Named("selftest"+name))
 }
 
 // Nil returns a nil handle. A Fence is no pointer, so its nil is its zero value.

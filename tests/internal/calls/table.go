@@ -7,6 +7,7 @@ import (
 	"github.com/nvrm-go/nvrm/nvrmgpu"
 	"github.com/nvrm-go/nvrm/nvrmgpu/compute"
 	"github.com/nvrm-go/nvrm/nvrmgpu/safety"
+	"github.com/nvrm-go/nvrm/nvrmgpu/selftest"
 )
 
 // table has a function for each entry point. It takes the Env and then the
@@ -198,6 +199,10 @@ var table = []struct {
 		return s.LaunchGraphWith(g, compute.Ptr(b, 0))
 	}},
 	{"compute.Stream.LaunchGraph", func(_ *Env, s *compute.Stream, g *compute.Graph, b *compute.Buffer) error { return s.LaunchGraph(g, b) }},
+
+	{"selftest.Create", func(_ *Env, c *compute.Context) (*selftest.Test, error) { return selftest.Create(c, nil) }},
+	{"selftest.Test.Run", func(_ *Env, t *selftest.Test) error { return t.Run(time.Now().Add(time.Hour)) }},
+	{"selftest.Test.Close", func(_ *Env, t *selftest.Test) error { return t.Close() }},
 
 	{"nvrmgpu.Lib.Close", func(_ *Env, l *nvrmgpu.Lib) error { return l.Close() }},
 	{"nvrmgpu.Device.Close", func(_ *Env, d *nvrmgpu.Device) error { return d.Close() }},
