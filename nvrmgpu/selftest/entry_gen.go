@@ -15,7 +15,7 @@ import (
 var (
 	entryCreate    = core.EntryPoint{Name: "selftest.Create", Modes: backend.Init, Closes: false}
 	entryTestClose = core.EntryPoint{Name: "Test.Close", Modes: backend.Init | backend.Deinit, Closes: true}
-	entryTestRun   = core.EntryPoint{Name: "Test.Run", Modes: backend.AllModes, Closes: false}
+	entryTestRun   = core.EntryPoint{Name: "Test.Run", Modes: backend.AllModes, Closes: false, Waits: true}
 )
 
 // Create loads the test's kernel and makes its memory. It runs nothing.

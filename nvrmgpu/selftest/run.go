@@ -44,7 +44,7 @@ const (
 // Anything else is the error of a wait: [nvrmgpu.ErrTimeout] at the deadline, or a
 // fault, for Recover to deal with. After any error the test can be run again.
 //
-//nvrm:call Test.Run subset=safety modes=all
+//nvrm:call Test.Run subset=safety modes=all kind=wait
 func run(call *entry.Call, t *test, deadline time.Time) error {
 	call.SetDeadline(deadline)
 	if err := t.turn.Acquire(call); err != nil {
