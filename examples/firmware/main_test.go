@@ -1,107 +1,257 @@
 package main
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
+	"io"
+	"slices"
+	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/nvrm-go/nvrm/nvrmgpu"
+	"github.com/nvrm-go/nvrm/nvrmgpu/compute"
 	"github.com/nvrm-go/nvrm/nvrmgpu/safety"
 	"github.com/nvrm-go/nvrm/nvrmgpu/sim"
 )
 
-func quickJob(cycles int) job {
-	return job{cycles: cycles, period: time.Microsecond, deadline: 20 * time.Second, publish: func([]float32) {}, safeState: func(error) {}}
+var (
+	// smallBoard has four SMs, so that the self-test is quick.
+	smallBoard = sim.Attr{Model: sim.OrinNano, LowPower: true}
+	shortPlan  = plan{cycles: 5, period: time.Millisecond, deadline: time.Minute, testEvery: 4, faultBudget: 2}
+)
+
+// trial is the firmware's world. It fails the test if a wrong position is ever published.
+type trial struct {
+	*testing.T
+	board      *sim.Board
+	afterCycle func(n int)
+
+	published  int
+	recovered  []error
+	safeStates chan struct{}
+	incidents  bytes.Buffer
+}
+
+// inTrial runs body on a fake clock, and on a board that reports any race or leak.
+func inTrial(t *testing.T, attr sim.Attr, body func(*trial)) {
+	synctest.Test(t, func(t *testing.T) {
+		body(&trial{T: t, board: sim.ForTest(t, &attr), afterCycle: func(int) {}, safeStates: make(chan struct{}, 2)})
+	})
+}
+
+func (t *trial) outputs() outputs {
+	return outputs{
+		publish:   t.publish,
+		recovered: func(fault error) { t.recovered = append(t.recovered, fault) },
+		safeState: func() { t.safeStates <- struct{}{} },
+		incidents: &t.incidents,
+	}
+}
+
+func (t *trial) publish(tracks []Track) {
+	t.published++
+	for i, track := range tracks {
+		if want := float32(t.published*(i%32+1)) / 64; track.Position != want {
+			t.Errorf("cycle %d: track %d is at %v, want %v", t.published, i, track.Position, want)
+			break
+		}
+	}
+	t.afterCycle(t.published)
+}
+
+// injectAfter arms faults once so many cycles have been published.
+func (t *trial) injectAfter(cycle int, faults ...sim.Fault) {
+	inject := func(n int) {
+		for i := 0; n == cycle && i < len(faults); i++ {
+			t.board.Inject(faults[i])
+		}
+	}
+	inject(0)
+	t.afterCycle = inject
+}
+
+func (t *trial) run() error { return run(t.Context(), t.board.Backend(), shortPlan, t.outputs()) }
+
+// wantRunning checks that the firmware ran its cycles, through these faults.
+func (t *trial) wantRunning(err error, cycles int, faults ...error) {
+	t.Helper()
+	if err != nil || t.published != cycles || len(t.safeStates) > 0 || t.incidents.Len() > 0 {
+		t.Errorf("after %d cycles and %d safe states it gave %v", t.published, len(t.safeStates), err)
+	}
+	if !slices.EqualFunc(t.recovered, faults, errors.Is) {
+		t.Errorf("it recovered from %v, want %v", t.recovered, faults)
+	}
+}
+
+// wantSafeState checks that the firmware stopped for a reason, and returns what it saved.
+func (t *trial) wantSafeState(err error, cycles int, reason error, text string) (saved incident) {
+	t.Helper()
+	if !errors.Is(err, reason) || t.published != cycles || len(t.safeStates) != 1 {
+		t.Errorf("after %d cycles and %d safe states it gave %v, want %v", t.published, len(t.safeStates), err, reason)
+	}
+	if err := json.Unmarshal(t.incidents.Bytes(), &saved); err != nil || !strings.Contains(saved.Reason, text) {
+		t.Errorf("it saved the reason %q (%v), want %q", saved.Reason, err, text)
+	}
+	return saved
+}
+
+func (t *trial) wantRecord(saved incident, text string) {
+	t.Helper()
+	if !slices.ContainsFunc(saved.Recent, func(r safety.Record) bool { return strings.Contains(r.String(), text) }) {
+		t.Errorf("no record says %q in %v", text, saved.Recent)
+	}
 }
 
 func TestPositionsFollowTheirVelocities(t *testing.T) {
-	for _, attr := range []sim.Attr{{Release: 36}, {Release: 35}, {Model: sim.AGXXavier}} {
-		backend := sim.ForTest(t, &attr).Backend()
-		j, cycles := quickJob(5), 0
-		j.safeState = func(reason error) { t.Errorf("safe state: %v", reason) }
-		j.publish = func(positions []float32) {
-			cycles++
-			for i, got := range positions {
-				if want := float32(cycles*(i%32+1)) / 64; got != want {
-					t.Fatalf("cycle %d: object %d is at %v, want %v", cycles, i, got, want)
+	for _, model := range []sim.Model{sim.OrinNano, sim.AGXXavier, sim.AGXThor} {
+		inTrial(t, sim.Attr{Model: model, LowPower: true}, func(t *trial) {
+			t.afterCycle = func(int) {
+				if mode := safety.CurrentMode(t.board.Backend()); mode != safety.Runtime {
+					t.Errorf("the loop runs in %v", mode)
 				}
 			}
-			if mode := safety.CurrentMode(backend); mode != safety.Runtime {
-				t.Errorf("the loop runs in %v", mode)
-			}
-		}
-		if err := run(t.Context(), backend, j); err != nil || cycles != 5 {
-			t.Errorf("%d cycles, %v", cycles, err)
-		}
+			t.wantRunning(t.run(), shortPlan.cycles)
+		})
 	}
 }
 
-func TestAStepAllocatesNothing(t *testing.T) {
-	var tr tracker
-	err := tr.open(sim.ForTest(t, &sim.Attr{Checks: sim.ChecksOff}).Backend())
-	if err == nil {
-		if n := testing.AllocsPerRun(100, func() { err = errors.Join(err, tr.step(time.Now().Add(time.Minute))) }); n != 0 {
-			t.Errorf("a step allocates %v times", n)
-		}
-	}
-	if err = errors.Join(err, tr.close()); err != nil {
-		t.Error(err)
-	}
-}
-
-func TestFaultsLeadToTheSafeStateAndCloseEverything(t *testing.T) {
-	for kind, want := range map[sim.FaultKind]error{sim.Hang: nvrmgpu.ErrTimeout, sim.MMUFault: nvrmgpu.ErrGPUFault} {
-		board := sim.ForTest(t, nil) // which fails the test on a leak
-		board.Inject(sim.Fault{Kind: kind, Kernel: "saxpy"})
-		j := quickJob(3)
-		if kind == sim.Hang {
-			j.deadline = 20 * time.Millisecond
-		}
-		var reasons []error
-		j.safeState = func(reason error) { reasons = append(reasons, reason) }
-		j.publish = func([]float32) { t.Errorf("%v: a result was published", kind) }
-		if err := run(t.Context(), board.Backend(), j); !errors.Is(err, want) || len(reasons) != 1 || !errors.Is(reasons[0], want) {
-			t.Errorf("%v: got %v, and the safe state for %v", kind, err, reasons)
-		}
+func TestAFaultThatPassesCostsNoCycle(t *testing.T) {
+	for name, c := range map[string]struct {
+		cycle int
+		fault sim.Fault
+		want  error
+	}{
+		"a flip in the first computation":  {1, sim.Fault{Kind: sim.BitFlip}, errDisagree},
+		"a flip in the second computation": {1, sim.Fault{Kind: sim.BitFlip, After: 1}, errDisagree},
+		"a flip at start-up":               {0, sim.Fault{Kind: sim.BitFlip}, nvrmgpu.ErrHardware},
+		"a hang":                           {2, sim.Fault{Kind: sim.Hang}, nvrmgpu.ErrTimeout},
+		"a hang in the self-test":          {4, sim.Fault{Kind: sim.Hang}, nvrmgpu.ErrTimeout},
+		"an MMU fault":                     {2, sim.Fault{Kind: sim.MMUFault}, nvrmgpu.ErrGPUFault},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inTrial(t, smallBoard, func(t *trial) {
+				t.injectAfter(c.cycle, c.fault)
+				t.wantRunning(t.run(), shortPlan.cycles, c.want)
+			})
+		})
 	}
 }
 
-func TestEveryFailingSystemCallLeavesNothingOpen(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it runs the program several hundred times")
+func TestAFaultThatLastsLeadsToTheSafeState(t *testing.T) {
+	stuck := func(unit sim.Unit) sim.Fault { return sim.Fault{Kind: sim.StuckBit, Unit: unit, SM: 2, StuckAt: 1} }
+	for name, c := range map[string]struct {
+		cycle, published int
+		fault            sim.Fault
+		blamed           string
+	}{
+		"from the start":          {0, 0, stuck(sim.FloatUnit), "the float unit of SM 2"},
+		"that spoils a result":    {2, 2, stuck(sim.FloatUnit), "the float unit of SM 2"},
+		"that leaves results out": {2, 2, sim.Fault{Kind: sim.DeadSM, SM: 1}, "SM 1 took a block"},
+		"that lies hidden":        {2, 4, stuck(sim.TensorUnit), "the tensor unit of SM 2"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inTrial(t, smallBoard, func(t *trial) {
+				t.injectAfter(c.cycle, c.fault)
+				t.wantRecord(t.wantSafeState(t.run(), c.published, errLasting, c.blamed), c.blamed)
+			})
+		})
 	}
-	sim.Sweep(t, &sim.Attr{Checks: sim.ChecksOff}, func(board *sim.Board) error { return run(t.Context(), board.Backend(), quickJob(1)) })
 }
 
-func TestAStopIsOrderly(t *testing.T) {
-	ctx, stop := context.WithCancel(t.Context())
-	j := quickJob(1 << 30)
-	j.publish = func([]float32) { stop() }
-	j.safeState = func(reason error) { t.Errorf("safe state: %v", reason) }
-	if err := run(ctx, sim.ForTest(t, nil).Backend(), j); err != nil {
-		t.Error(err)
-	}
+func TestOneFaultOverTheBudgetLeadsToTheSafeState(t *testing.T) {
+	fault := sim.Fault{Kind: sim.IllegalInstruction, Kernel: "advance"}
+	inTrial(t, smallBoard, func(t *trial) {
+		t.injectAfter(1, fault, fault)
+		t.wantRunning(t.run(), shortPlan.cycles, nvrmgpu.ErrGPUFault, nvrmgpu.ErrGPUFault)
+	})
+	inTrial(t, smallBoard, func(t *trial) {
+		t.injectAfter(1, fault, fault, fault)
+		t.wantRecord(t.wantSafeState(t.run(), 1, errBudgetSpent, "cycle 2"), `Stream "tracker": launch advance`)
+	})
 }
 
-func TestTheSupervisorSeesAnotherGoroutinesFatalError(t *testing.T) {
+func TestALostGPULeadsToTheSafeState(t *testing.T) {
+	inTrial(t, smallBoard, func(t *trial) {
+		t.injectAfter(1, sim.Fault{Kind: sim.GPULost})
+		t.wantSafeState(t.run(), 1, nvrmgpu.ErrDeviceLost, "device lost")
+	})
+}
+
+func TestALockdownLeadsToTheSafeStateWhileTheLoopIsBusy(t *testing.T) {
 	if !safety.Enabled {
 		t.Skip("only the safety build locks down")
 	}
-	backend := sim.ForTest(t, nil).Backend()
-	var other tracker
-	if err := other.open(backend); err != nil {
+	inTrial(t, smallBoard, func(t *trial) {
+		other, err := compute.Open(t.board.Backend(), nil)
+		if err == nil {
+			_, err = other.CreateEvent(nil)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.afterCycle = func(int) {
+			_ = safety.SetMode(t.board.Backend(), safety.Deinit)
+			_ = other.Close() // before its event, which is fatal
+			if time.Sleep(time.Second); len(t.safeStates) == 0 {
+				t.Error("the safe state waits for the loop")
+			}
+		}
+		t.wantRecord(t.wantSafeState(t.run(), 1, nvrmgpu.ErrOutOfOrderFree, "Context.Close"), "closed out of order")
+	})
+}
+
+func TestTheSafeStateNeedsNoRoomForItsIncident(t *testing.T) {
+	inTrial(t, smallBoard, func(t *trial) {
+		t.injectAfter(0, sim.Fault{Kind: sim.DeadSM})
+		out := t.outputs()
+		reader, writer := io.Pipe()
+		out.incidents, _ = writer, reader.Close()
+		err := run(t.Context(), t.board.Backend(), shortPlan, out)
+		if !errors.Is(err, errLasting) || !errors.Is(err, io.ErrClosedPipe) || len(t.safeStates) != 1 {
+			t.Errorf("after %d safe states it gave %v", len(t.safeStates), err)
+		}
+	})
+}
+
+func TestAStopIsOrderly(t *testing.T) {
+	inTrial(t, smallBoard, func(t *trial) {
+		ctx, stop := context.WithCancel(t.Context())
+		t.afterCycle = func(int) { stop() }
+		t.wantRunning(run(ctx, t.board.Backend(), shortPlan, t.outputs()), 1)
+	})
+}
+
+func TestACycleAllocatesNothing(t *testing.T) {
+	attr := smallBoard
+	attr.Checks = sim.ChecksOff
+	gpu, err := compute.Open(sim.ForTest(t, &attr).Backend(), nil)
+	if err != nil {
 		t.Fatal(err)
 	}
-	j, reasons := quickJob(2), make(chan error, 1)
-	var reason error
-	j.safeState = func(reason error) { reasons <- reason }
-	j.publish = func([]float32) {
-		_ = safety.SetMode(backend, safety.Deinit)
-		_ = other.lib.Close() // before its device
-		reason = <-reasons    // the loop is held here, so only the supervisor can send
+	w, err := newWorker(gpu, shortPlan, outputs{publish: func([]Track) {}})
+	if err != nil {
+		t.Fatal(err)
 	}
-	if err := run(t.Context(), backend, j); !errors.Is(err, nvrmgpu.ErrOutOfOrderFree) || !errors.Is(reason, nvrmgpu.ErrOutOfOrderFree) {
-		t.Errorf("got %v, and the safe state for %v", err, reason)
+	allocations := testing.AllocsPerRun(20, func() { err = errors.Join(err, w.cycle(shortPlan.testEvery)) })
+	if err = errors.Join(err, gpu.CloseAll()); allocations != 0 || err != nil {
+		t.Errorf("a cycle with a self-test allocates %v times, and gives %v", allocations, err)
+	}
+}
+
+func TestRunningOutOfMemoryAnywhereInInitLeavesNothingOpen(t *testing.T) {
+	for after, struck := 0, true; struck; after++ {
+		inTrial(t, smallBoard, func(t *trial) {
+			fault := t.board.Inject(sim.Fault{Kind: sim.OutOfMemory, After: after, Persistent: true})
+			err := t.run()
+			if struck = fault.Fired(); !struck {
+				t.wantRunning(err, shortPlan.cycles)
+			} else if !errors.Is(err, nvrmgpu.ErrInsufficientMemory) || t.published > 0 {
+				t.Errorf("allocation %d failed, and after %d cycles it gave %v", after+1, t.published, err)
+			}
+		})
 	}
 }

@@ -3,106 +3,109 @@ package main
 import (
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
-	"github.com/nvrm-go/nvrm/nvrmgpu"
 	"github.com/nvrm-go/nvrm/nvrmgpu/compute"
 )
 
-//go:generate go run github.com/nvrm-go/nvrm/cmd/nvrmbind saxpy.cu
+//go:generate go run github.com/nvrm-go/nvrm/cmd/nvrmbind tracks.cu
 
 const (
-	objects     = 4096
-	stepSeconds = float32(1.0 / 64)
+	trackCount  = 4096
+	stepSeconds = 1.0 / 64
 )
 
-// tracker owns every GPU object of the program.
+var errDisagree = errors.New("the two computations disagree")
+
+// tracker is the safety-related function. The driver reports work that faults or is lost, but
+// cannot know whether an answer is right. So each is computed twice, and the two are compared.
 type tracker struct {
-	lib                *nvrmgpu.Lib
-	device             *nvrmgpu.Device
-	gpu                *compute.Context
-	kernels            *Saxpy
-	position, velocity compute.Slice[float32]
-	stream             *compute.Stream
-	done               *compute.Event
+	// tracks has only what has been checked. The GPU gets copies, so a step that fails can be repeated.
+	tracks []Track
 
-	shape                 compute.Shape
-	positions, velocities []float32 // the buffers' own memory
+	kernels  *Tracks
+	stream   *compute.Stream
+	done     *compute.Event
+	replicas [2]replica
 }
 
-func (t *tracker) open(backend nvrmgpu.Backend) (err error) {
-	if t.lib, err = nvrmgpu.Open(&nvrmgpu.LibOpenAttr{Backend: backend}); err != nil {
-		return err
-	}
-	if t.device, err = t.lib.OpenDevice(nvrmgpu.DefaultDevice, nil); err != nil {
-		return err
-	}
-	if t.gpu, err = compute.CreateContext(t.device, &compute.ContextAttr{Timeout: 5 * time.Second}); err != nil {
-		return err
-	}
-	if t.kernels, err = OpenSaxpy(t.gpu); err != nil {
-		return err
-	}
-	if t.position, t.positions, err = t.createVector("positions"); err != nil {
-		return err
-	}
-	if t.velocity, t.velocities, err = t.createVector("velocities"); err != nil {
-		return err
-	}
-	if t.stream, err = t.gpu.CreateStream(&compute.StreamAttr{Label: "tracker"}); err != nil {
-		return err
-	}
-	if t.done, err = t.gpu.CreateEvent(nil); err != nil {
-		return err
-	}
-	t.shape = t.kernels.SaxpyShape(compute.Dim{X: objects})
-	for i := range t.velocities {
-		t.velocities[i] = float32(i%32 + 1)
-	}
-	return nil
+// replica is one of the two computations. They share no memory, and give each track to
+// another thread, so that one bad page or one faulty lane of an SM cannot spoil both alike.
+type replica struct {
+	args AdvanceArgs
+	// These are the CPU's views of the arguments' memory.
+	tracks    []Track
+	positions []float32
 }
 
-// createVector returns the Slice even with an error, so that close finds it.
-func (t *tracker) createVector(label string) (compute.Slice[float32], []float32, error) {
-	vector, err := compute.CreateSlice[float32](t.gpu, objects, &compute.BufferAttr{Label: label})
+// newTracker leaves what it makes to the context's CloseAll.
+func newTracker(gpu *compute.Context) (t *tracker, err error) {
+	t = &tracker{tracks: make([]Track, trackCount)}
+	for i := range t.tracks {
+		t.tracks[i].Velocity = float32(i%32 + 1)
+	}
+	if t.kernels, err = OpenTracks(gpu); err != nil {
+		return nil, err
+	}
+	if t.stream, err = gpu.CreateStream(&compute.StreamAttr{Label: "tracker"}); err != nil {
+		return nil, err
+	}
+	if t.done, err = gpu.CreateEvent(&compute.EventAttr{Label: "advanced"}); err != nil {
+		return nil, err
+	}
+	for i := range t.replicas {
+		r := &t.replicas[i]
+		r.args = AdvanceArgs{Count: trackCount, Seconds: stepSeconds, Mirrored: i == 1}
+		if r.args.Tracks, r.tracks, err = createShared[Track](gpu, "tracks"); err != nil {
+			return nil, err
+		}
+		if r.args.Positions, r.positions, err = createShared[float32](gpu, "positions"); err != nil {
+			return nil, err
+		}
+	}
+	return t, nil
+}
+
+// createShared makes an element for each track, as the GPU and as the CPU see it.
+func createShared[T any](gpu *compute.Context, label string) (compute.Slice[T], []T, error) {
+	slice, err := compute.CreateSlice[T](gpu, trackCount, &compute.BufferAttr{Label: label})
 	if err != nil {
-		return vector, nil, err
+		return slice, nil, err
 	}
-	values, err := vector.View()
-	return vector, values, err
+	view, err := slice.View()
+	return slice, view, err
 }
 
-// step advances every position, and checks the result before anyone uses it.
-func (t *tracker) step(deadline time.Time) error {
-	const sentinel = objects - 1
-	want := t.positions[sentinel] + stepSeconds*t.velocities[sentinel]
-
-	err := t.kernels.Saxpy(t.stream, t.shape, SaxpyArgs{N: objects, Alpha: stepSeconds, X: t.velocity, Y: t.position})
-	if err != nil {
-		return err
+// advance moves every track on by one step. If it fails, it has changed none.
+func (t *tracker) advance(deadline time.Time) error {
+	shape := t.kernels.AdvanceShape(compute.Dim{X: trackCount})
+	for _, r := range &t.replicas {
+		copy(r.tracks, t.tracks)
+		// NaN equals nothing, so a position that is never computed cannot pass.
+		for i := range r.positions {
+			r.positions[i] = float32(math.NaN())
+		}
+		if err := t.kernels.Advance(t.stream, shape, r.args); err != nil {
+			return err
+		}
 	}
 	if err := t.stream.Record(t.done); err != nil {
 		return err
 	}
 	if err := t.done.WaitUntil(deadline); err != nil {
-		// Stop the work, or Close would wait for it.
-		return errors.Join(err, t.gpu.Reset())
+		return err
 	}
 
-	// The driver reports faults, but cannot know whether an answer is right.
-	if got := t.positions[sentinel]; got != want {
-		return fmt.Errorf("the GPU gave %v where the CPU gives %v", got, want)
+	// One kernel gives the same bits on every SM, so the comparison needs no tolerance.
+	first, second := t.replicas[0].positions, t.replicas[1].positions
+	for i := range t.tracks {
+		if first[i] != second[i] {
+			return fmt.Errorf("%w: track %d is at %v and at %v", errDisagree, i, first[i], second[i])
+		}
+	}
+	for i := range t.tracks {
+		t.tracks[i].Position = first[i]
 	}
 	return nil
-}
-
-// close ends each object before those that it depends on, and tries them all.
-func (t *tracker) close() error {
-	err := errors.Join(
-		t.done.Close(), t.stream.Close(), t.velocity.Buffer().Close(), t.position.Buffer().Close(), t.kernels.Close(),
-		t.gpu.Close(), t.device.Close(), t.lib.Close())
-	if errors.Is(err, nvrmgpu.ErrLockdown) {
-		return nvrmgpu.ErrLockdown // they all say the same; the process's exit frees everything
-	}
-	return err
 }

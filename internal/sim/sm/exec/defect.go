@@ -93,7 +93,8 @@ func (d *Defects) applyTo(arch *architecture) *architecture {
 
 // stickResults puts the stuck bits of the instruction's unit into each register that it sets.
 func (l *lowerer) stickResults() {
-	if l.arch.defects == nil {
+	// The compiler loads some constants as 0*0 + c in half precision, which is only a move.
+	if l.arch.defects == nil || l.in.Mnemonic == sass.HFMA2 && l.in.A.Kind == sass.Zero && l.in.B.Kind == sass.Zero {
 		return
 	}
 	var place vec.Ref // numbers the lanes of the whole GPU
