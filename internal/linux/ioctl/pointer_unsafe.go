@@ -17,6 +17,7 @@ var sink struct {
 }
 
 func escape(target unsafe.Pointer) Pointer {
+	//nvrm:defensive The store never runs; it is there to make the compiler keep the target on the heap.
 	if sink.open {
 		sink.target = target
 	}

@@ -43,6 +43,7 @@ type board struct {
 	answers map[uint32]func(arg uintptr)
 	// files are added or replaced, and aliases stand for other paths.
 	files, aliases         map[string]string
+	strays                 []string // are listed in every directory
 	stats                  map[string]sys.FileInfo
 	unread                 string // of the one text file that is open
 	shrink                 bool   // every dma-buf seems empty
@@ -120,6 +121,11 @@ func (b *board) Stat(path string) (sys.FileInfo, error) {
 	return b.System.Stat(b.resolve(path))
 }
 
+func (b *board) ReadDir(path string) ([]string, error) {
+	names, err := b.System.ReadDir(path)
+	return append(names, b.strays...), err
+}
+
 func (b *board) Fstat(fd int) (sys.FileInfo, error) {
 	info, err := b.System.Fstat(fd)
 	if b.shrink {
@@ -175,6 +181,9 @@ func (b *board) guard(call func() error) (err error) {
 	}()
 	return call()
 }
+
+// lockDown leaves whatever is open behind, as lockdown does.
+func (b *board) lockDown() { b.mayLeak = b.latch.Trip(errs.New(errs.FatalLogic, "a test")) != nil }
 
 func check(t *testing.T, err error) {
 	t.Helper()

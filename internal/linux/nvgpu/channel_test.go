@@ -283,6 +283,7 @@ func TestChannelLimits(t *testing.T) {
 		"Offset is 64":       func(s *backend.ChannelSpec) { s.StatusOffset = 64 },
 		"by the CPU":         func(s *backend.ChannelSpec) { s.Ring = unmapped },
 		"from 0 to":          func(s *backend.ChannelSpec) { s.StatusOffset = len(l.page) },
+		"must be writable":   func(s *backend.ChannelSpec) { s.Ring = readOnly },
 		"writable":           func(s *backend.ChannelSpec) { s.Status = readOnly },
 	} {
 		spec := l.spec

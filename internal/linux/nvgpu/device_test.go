@@ -158,6 +158,7 @@ func TestAccessDenied(t *testing.T) {
 		{control, syscall.EACCES, sys.FileInfo{Mode: 0o660, Group: 44}, "usermod -aG video"},
 		{"/dev/nvmap", syscall.EACCES, sys.FileInfo{Mode: 0o660, Group: 977}, "usermod -aG 977"},
 		{control, syscall.EACCES, sys.FileInfo{Mode: 0o600}, "group video with mode 0660"},
+		{control, syscall.EACCES, sys.FileInfo{Mode: 0o640, Group: 44}, "group video with mode 0660"},
 		{"/dev/nvmap", syscall.EACCES, sys.FileInfo{Mode: 0o440, Group: 44}, "join group video"},
 		{control, syscall.EPERM, sys.FileInfo{}, "--device " + control},
 		{"/dev/nvgpu/igpu0/power", syscall.EACCES, sys.FileInfo{Mode: 0o660, Group: 44}, "join group video"},
@@ -177,6 +178,8 @@ func TestAccessDenied(t *testing.T) {
 	}
 
 	b := newBoard(t, machine.Config{})
+	b.fail[control] = syscall.EACCES // It cannot even be examined.
+	wantError(t, second(b.session().OpenDevice(me, 0)), errs.AccessDenied, "join group video")
 	b.fail["/dev/nvgpu"] = syscall.EACCES
 	wantError(t, second(b.session().ListDevices(me)), errs.AccessDenied, "/dev/nvgpu")
 }
@@ -312,5 +315,32 @@ func TestAnOrinWithoutNvgpuIsNoThor(t *testing.T) {
 	}
 	if list := testutil.Must(b.session().ListDevices(me)); len(list) != 0 {
 		t.Errorf("on a desktop: %+v", list)
+	}
+}
+
+func TestOnlyTheDirectoriesOfGPUsAreListed(t *testing.T) {
+	b := newBoard(t, machine.Config{})
+	b.strays = []string{"by-path"}
+	if list := testutil.Must(b.session().ListDevices(me)); len(list) != 1 || list[0].Name != "nvgpu:"+control {
+		t.Errorf("listed %+v", list)
+	}
+}
+
+func TestTheOldNodeHasNoPowerNodeToFallBackOn(t *testing.T) {
+	const old = "/dev/nvhost-ctrl-gpu"
+	b := newBoard(t, machine.Config{})
+	b.fail["/dev/nvgpu"], b.fail["open "+old], b.stats[old] = syscall.ENOENT, syscall.ENOENT, sys.FileInfo{}
+	s := b.session()
+	if list := testutil.Must(s.ListDevices(me)); len(list) != 1 || list[0].State != backend.Unknown {
+		t.Errorf("listed %+v", list)
+	}
+	wantError(t, second(s.OpenDevice(me, 0)), errs.DeviceNotFound, "--device "+old)
+}
+
+func TestOnlyTheFirstPageOfATextFileIsRead(t *testing.T) {
+	b := newBoard(t, machine.Config{})
+	b.files["/long"] = strings.Repeat("x", 5000)
+	if text := testutil.Must(linux.NewLoneGate(b).ReadText("/long")); len(text) != 4096 {
+		t.Errorf("it read %d bytes", len(text))
 	}
 }

@@ -175,7 +175,7 @@ func TestTheWatcherRespectsLockdown(t *testing.T) {
 		l := newLane(b)
 		l.export(l.queued + 5000)
 		l.fault()
-		b.mayLeak = b.latch.Trip(errs.New(errs.FatalLogic, "a test")) != nil
+		b.lockDown()
 		calls := b.kernel.Usage().SystemCalls
 		time.Sleep(aWhile)
 		if b.kernel.Usage().SystemCalls != calls || ownGoroutines() != 0 {

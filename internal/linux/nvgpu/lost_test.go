@@ -129,3 +129,15 @@ func TestClosingOnALostGPUIsNeverFatal(t *testing.T) {
 		}))
 	})
 }
+
+func TestALostGPUExcusesOnlyWhatTheKernelRefusesForItsLoss(t *testing.T) {
+	b := newBoard(t, machine.Config{})
+	l := newLane(b)
+	l.loseGPU()
+	wantLost(t, second(b.session().OpenDevice(me, 0)), errs.DeviceNotFound)
+	b.fail[abi.UnbindChannel.Name] = syscall.EIO
+	err := l.Close(me)
+	if wantLost(t, err, errs.Resource); !errors.Is(err, syscall.EIO) {
+		t.Errorf("got %v", err)
+	}
+}

@@ -188,3 +188,19 @@ func TestReadOnlyImportsHaveOneKnownID(t *testing.T) {
 		}
 	})
 }
+
+func TestAReadOnlyImportIsAlwaysMappedReadOnly(t *testing.T) {
+	b := newBoard(t, machine.Config{})
+	d := b.open(0)
+	sharing, space := testutil.Must(d.Sharing()), keep(t, testutil.Must(d.CreateAddressSpace(me)))
+	fd := b.own(testutil.Must(sharing.Export(me, keep(t, testutil.Must(d.CreateMemory(me, backend.MemorySpec{Size: 1}))), false)))
+	var access uint32
+	tamper(b, abi.MapBuffer, func(args *abi.MapBufferArgs) { access = args.Flags >> abi.MAP_BUFFER_FLAGS_ACCESS_BITMASK_OFFSET & 3 })
+	for _, readOnly := range []bool{true, false} {
+		imported := keep(t, testutil.Must(sharing.Import(me, fd, readOnly)))
+		check(t, space.Unmap(me, testutil.Must(space.Map(me, imported, backend.MapSpec{}))))
+		if (access == abi.MAP_BUFFER_ACCESS_READ_ONLY) != readOnly {
+			t.Errorf("with ReadOnly %v the GPU's access is %d", readOnly, access)
+		}
+	}
+}

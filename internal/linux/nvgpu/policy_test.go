@@ -270,6 +270,26 @@ func TestLockdownTouchesNothing(t *testing.T) {
 	})
 }
 
+func TestLockdownWhileTheLedgerIsSettledEndsTheCall(t *testing.T) {
+	if !tags.Safety {
+		t.Skip("only the safety build locks down")
+	}
+	for _, call := range []func(l *lane, finished int) error{
+		func(l *lane, _ int) error { return second(l.fences.Export(me, l.Channel, l.queued)) },
+		func(l *lane, finished int) error { return l.tryImport(finished, l.conditions[:]) },
+	} {
+		b := newBoard(t, machine.Config{})
+		l := newLane(b)
+		finished := l.export(l.queued)
+		fence, signal := b.camera(b.kernel.CreateFence)
+		l.waitFor(fence)
+		signal()
+		check(t, l.await())
+		b.before[ioctl.GetSyncFileInfo.Number] = b.lockDown
+		wantError(t, call(l, finished), errs.Lockdown)
+	}
+}
+
 func TestNonsenseIsAHardwareError(t *testing.T) {
 	// A descriptor that the kernel made and then misreported cannot be closed.
 	const lost = "a negative descriptor from "
@@ -280,6 +300,9 @@ func TestNonsenseIsAHardwareError(t *testing.T) {
 		"free memory": func(b *board) {
 			tamper(b, abi.R36.QueryHeapParams, func(a *abi.QueryHeapArgs) { a.Free = a.Total + 1 })
 		},
+		"4 GiB of L2":            func(b *board) { b.changeTraits(func(c *abi.Characteristics) { c.L2CacheSize = 1 << 32 }) },
+		"all memory":             func(b *board) { tamper(b, abi.R36.QueryHeapParams, func(a *abi.QueryHeapArgs) { a.Total = 1 << 63 }) },
+		"counters inside a page": func(b *board) { tamper(b, abi.GetSyncROMap, func(a *abi.GetSyncROMapArgs) { a.BaseGPUVA += 8 }) },
 		"a mapping in a window": func(b *board) {
 			tamper(b, abi.MapBuffer, func(a *abi.MapBufferArgs) { a.Offset = backend.SharedWindow })
 		},

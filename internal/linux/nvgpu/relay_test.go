@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/nvrm-go/nvrm/build/tags"
 	"github.com/nvrm-go/nvrm/internal/backend"
 	"github.com/nvrm-go/nvrm/internal/errs"
 	"github.com/nvrm-go/nvrm/internal/linux/ioctl"
@@ -113,6 +114,22 @@ func TestTheRelayOutlastsAShortage(t *testing.T) {
 		time.Sleep(time.Second)
 		short.Store(false)
 		check(t, l.finish())
+	})
+}
+
+func TestTheRelayPassesNothingOnInLockdown(t *testing.T) {
+	if !tags.Safety {
+		t.Skip("only the safety build locks down")
+	}
+	inBubble(t, machine.Config{}, func(t *testing.T, b *board) {
+		l := newLane(b)
+		fd, signal := b.softwareFence()
+		check(t, l.tryImport(fd, l.conditions[:]))
+		b.lockDown()
+		signal(0)
+		if time.Sleep(aWhile); l.status.Relayed.Load() != 0 {
+			t.Error("the fence was relayed")
+		}
 	})
 }
 

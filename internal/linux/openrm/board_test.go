@@ -138,6 +138,9 @@ func (b *board) guard(call func() error) (err error) {
 	return call()
 }
 
+// lockDown leaves whatever is open behind, as lockdown does.
+func (b *board) lockDown() { b.mayLeak = b.latch.Trip(errs.New(errs.FatalLogic, "a test")) != nil }
+
 func must[T any](value T, err error) T { return testutil.Must(value, err) }
 
 func second[T any](_ T, err error) error { return err }

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/nvrm-go/nvrm/build/tags"
@@ -77,6 +78,8 @@ func TestWhatAChannelRefuses(t *testing.T) {
 	wantError(t, with(func(s *backend.ChannelSpec) { s.Status = s.Ring }), errs.BadParameter, "one allocation")
 	wantError(t, second(l.group.CreateChannel(me, keep(t, must(l.device.CreateAddressSpace(me))), l.spec)), errs.NotSupported, "one address space")
 	wantError(t, second(l.device.CreateGroup(me, backend.GroupSpec{Interleave: 1})), errs.NotSupported, "CAP_SYS_NICE")
+	unmapped := keep(t, must(l.device.CreateMemory(me, gpuOnly)))
+	wantError(t, with(func(s *backend.ChannelSpec) { s.Status = unmapped }), errs.BadParameter, "by the CPU")
 	wantError(t, second(l.Ring(me, 8)), errs.BadParameter, "put is 8")
 	wantError(t, l.group.Restart(me), errs.InvalidState)
 	for range linux.MaxChannels - 1 {
@@ -156,14 +159,51 @@ func TestAFailedFenceTaintsItsGroupOnceItIsPassed(t *testing.T) {
 	wantError(t, second(fences.Import(me, l.Channel, 1<<20, 6, nil)), errs.BadParameter, "not a sync_file")
 }
 
+func TestOnlyTheFirstFailedFenceThatIsNotCancelledCounts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBoard(t, thor)
+		l := b.lane()
+		fences, spec := must(l.device.Fences()), l.spec
+		spec.StatusOffset += backend.StatusBytes
+		neighbour := keep(t, must(l.group.CreateChannel(me, l.space, spec)))
+		for i, failure := range []syscall.Errno{0, syscall.EIO, syscall.EIO} {
+			fd, signal, err := b.kernel.CreateSoftwareFence()
+			must(fences.Import(me, l.Channel, must(fd, err), uint64(i+1), make([]backend.Threshold, 1)))
+			signal(failure)
+			time.Sleep(time.Second)
+			check(t, syscall.Close(fd))
+		}
+		check(t, fences.Cancel(me, l.Channel, 3), fences.Cancel(me, neighbour, 2))
+		l.status.FencesPassed.Store(1)
+		check(t, fences.Check(me, l.group))
+		l.status.FencesPassed.Store(2)
+		wantError(t, fences.Check(me, l.group), errs.GPUFault, "import 2")
+	})
+}
+
+func TestNoDoorbellIsRungInLockdown(t *testing.T) {
+	if !tags.Safety {
+		t.Skip("only the safety build locks down")
+	}
+	b := newBoard(t, card)
+	l := b.lane()
+	b.lockDown()
+	submission, err := l.Ring(me, 1)
+	if wantError(t, err, errs.Lockdown); submission != backend.Refused || b.kernel.Usage().Doorbells != 0 {
+		t.Errorf("the submission is %v, after %d doorbells", submission, b.kernel.Usage().Doorbells)
+	}
+}
+
 func TestALostGPUIsKnownFromAnyCall(t *testing.T) {
 	for _, call := range []func(*lane) error{
 		func(l *lane) error { return l.group.Stop(me) },
+		func(l *lane) error { return second(l.device.CreateGroup(me, backend.GroupSpec{})) }, // by a boost that it can do without
 		func(l *lane) error { return second(l.device.CreateMemory(me, backend.MemorySpec{Size: 1})) },
 	} {
 		b := newBoard(t, card)
 		l := b.lane()
 		b.refuse["NV_ESC_RM_CONTROL"], b.fail["NV_ESC_RM_ALLOC_MEMORY"] = rmapi.NV_ERR_GPU_IS_LOST, syscall.EINVAL
+		wantError(t, call(l), errs.DeviceLost)
 		wantError(t, call(l), errs.DeviceLost)
 	}
 }

@@ -195,7 +195,7 @@ type window struct {
 
 // mapForCPU maps part of an object. node is the control node for system memory, and
 // otherwise the GPU's. If it fails, the caller still unmaps or frees the object.
-func (c *client) mapForCPU(w *window, node string, args abi.MapMemoryArgs) error {
+func (c *client) mapForCPU(w *window, node string, access sys.Access, args abi.MapMemoryArgs) error {
 	var fresh linux.File
 	if err := c.gate.OpenNode(&fresh, node, sys.ReadWrite); err != nil {
 		return err
@@ -203,10 +203,6 @@ func (c *client) mapForCPU(w *window, node string, args abi.MapMemoryArgs) error
 	args.HClient, args.FD = c.root, int32(fresh.FD())
 	err := c.call(&c.control, abi.MapMemory, ioctl.BytesOf(&args), &args.Status, ioctl.Request{})
 	if err == nil {
-		access := sys.ReadWrite
-		if args.Flags&abi.NVOS33_FLAGS_ACCESS_READ_ONLY != 0 {
-			access = sys.ReadOnly
-		}
 		w.cookie = args.PLinearAddress
 		w.bytes, err = c.gate.Mmap(&fresh, int(args.Length), access)
 	}

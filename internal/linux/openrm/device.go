@@ -213,7 +213,7 @@ func (d *device) mapRegisters() error {
 	if err != nil {
 		return err
 	}
-	return d.mapForCPU(&d.registers, d.card.node,
+	return d.mapForCPU(&d.registers, d.card.node, sys.ReadWrite,
 		abi.MapMemoryArgs{HDevice: d.subdevice, HMemory: registers, Length: abi.NVC361_NV_USERMODE__SIZE})
 }
 
@@ -260,7 +260,7 @@ func (d *device) AvailableSystemMemory() (free, total int64, err error) { return
 func (d *device) FlushL2(backend.Caller) error { return d.gate.Err() }
 
 func (d *device) Close(backend.Caller) (err error) {
-	if d.closeManager != nil {
+	if !tags.Safety && d.closeManager != nil {
 		err = d.closeManager()
 	}
 	// Closing the nodes frees the client too, but not while a child process shares them.

@@ -86,6 +86,9 @@ func TestAGPUThatCannotBeUsedSaysWhy(t *testing.T) {
 	noCompute := func(b *board) {
 		tamperCommand(b, abi.GetClassList, func(list *abi.ClassList) { list.NumClasses = 1 })
 	}
+	tooManyWarps := func(b *board) {
+		tamperCommand(b, abi.GetGRInfo, func(query *abi.GRInfo) { behind[[2]abi.Info](query.GRInfoList)[1].Data = 1025 })
+	}
 	failing := func(call string, errno syscall.Errno) func(*board) { return func(b *board) { b.fail[call] = errno } }
 	for _, c := range []struct {
 		config machine.Config
@@ -103,6 +106,9 @@ func TestAGPUThatCannotBeUsedSaysWhy(t *testing.T) {
 		{thor, noCompute, errs.NotSupported, "this is a Thor"},
 		{card, func(b *board) { tamperCommand(b, abi.GetClassList, func(l *abi.ClassList) { l.NumClasses = 201 }) }, errs.Hardware, "201 classes"},
 		{card, func(b *board) { tamperCommand(b, abi.GetGPCMask, func(m *abi.GPCMask) { m.GPCMask = 0 }) }, errs.Hardware, "0 SMs"},
+		{card, func(b *board) { tamperCommand(b, abi.GetTPCMask, func(m *abi.TPCMask) { m.TPCMask = 1<<16 - 1 }) }, errs.Hardware, "in 128 of"},
+		{card, tooManyWarps, errs.Hardware, "1025 warps an SM; each must be from 1 to 1024"},
+		{card, failing("open /dev/nvidia0", syscall.EIO), errs.Resource, "/dev/nvidia0"},
 		{card, func(b *board) { b.refuse["NV01_DEVICE_0"] = rmapi.NV_ERR_INSUFFICIENT_PERMISSIONS }, errs.AccessDenied, "0x1b"},
 		{card, func(b *board) { b.refuse["HOPPER_USERMODE_A"] = rmapi.NV_ERR_INVALID_CLASS }, errs.NotSupported, "HOPPER_USERMODE_A (0xc661)"},
 	} {
@@ -196,4 +202,74 @@ func TestSystemMemoryThatMakesNoSense(t *testing.T) {
 	b.instead = map[string]string{"/proc/meminfo": "/proc/driver/nvidia/version"}
 	_, _, err := d.AvailableMemory(me)
 	wantError(t, err, errs.Hardware, "MemAvailable")
+}
+
+func TestAFailedReadingOfFreeMemoryGivesNoFigure(t *testing.T) {
+	for model, words := range map[machine.Model]string{machine.AGXThor: "read /proc/meminfo", machine.H100: abi.GetFBInfo.Name} {
+		b := newBoard(t, machine.Config{Model: model})
+		d := b.open()
+		b.fail["read"], b.refuse[abi.GetFBInfo.Name] = syscall.EIO, rmapi.NV_ERR_INVALID_STATE
+		free, total, err := d.AvailableMemory(me)
+		if wantError(t, err, errs.Resource, words); free != 0 || total != 0 {
+			t.Errorf("it gives %d of %d bytes", free, total)
+		}
+	}
+}
+
+func TestAnUnknownChipIsNamedByItsNumber(t *testing.T) {
+	b := newBoard(t, card)
+	tamperCommand(b, abi.GetArchInfo, func(arch *abi.ArchInfo) { arch.Architecture, arch.Implementation = 0x160, 4 })
+	if name := b.open().Info().Chip; name != "nv164" {
+		t.Errorf("the chip is %s", name)
+	}
+}
+
+func TestASandboxThatLacksTheInterleaveCommandOnlyLosesPriorities(t *testing.T) {
+	b := newBoard(t, machine.Config{Model: machine.H100, Root: true})
+	before := b.open().Info().Traits
+	tamper(b, abi.Alloc, func(args *abi.AllocArgs) {
+		if args.HClass == abi.ChannelGroup.Number {
+			b.fail[abi.Control.Name] = syscall.EINVAL
+		}
+	})
+	if after := b.open().Info().Traits; after^before != backend.NoInterleave || !after.Has(backend.NoInterleave) {
+		t.Errorf("the traits went from %b to %b", before, after)
+	}
+}
+
+func TestANodeThatCannotBeExaminedFailsTheListing(t *testing.T) {
+	b := newBoard(t, card)
+	tamper(b, abi.CardInfo, func(*abi.Card) { // The search still sees the node, and the probe after it does not.
+		b.stat = func(*sys.FileInfo) { b.fail["stat /dev/nvidia0"] = syscall.EIO }
+	})
+	wantError(t, second(b.session().ListDevices(me)), errs.Resource, "/dev/nvidia0")
+}
+
+func TestLockdownDuringTheSearchIsNotTakenForACardsRefusal(t *testing.T) {
+	if !tags.Safety {
+		t.Skip("only the safety build locks down")
+	}
+	b := newBoard(t, card)
+	tamper(b, abi.CheckVersion, func(*abi.VersionArgs) { b.lockDown() })
+	wantError(t, second(b.session().ListDevices(me)), errs.Lockdown)
+}
+
+func TestAFailedReleaseIsAFaultOfTheSystem(t *testing.T) {
+	b := newBoard(t, card)
+	space := must(b.open().CreateAddressSpace(me))
+	b.fail[abi.Free.Name], b.mayLeak = syscall.EPERM, tags.Safety
+	err := b.guard(func() error { return space.Close(me) })
+	wantError(t, err, map[bool]error{true: errs.FatalOS, false: errs.Resource}[tags.Safety], "NV_ESC_RM_FREE")
+	clear(b.fail)
+}
+
+func TestWhatOutlivesItsDeviceHasNothingLeftToFree(t *testing.T) {
+	b := newBoard(t, card)
+	d := must(b.session().OpenDevice(me, 0))
+	space := must(d.CreateAddressSpace(me))
+	check(t, d.Close(me))
+	calls := b.kernel.Usage().SystemCalls
+	if check(t, space.Close(me)); b.kernel.Usage().SystemCalls != calls {
+		t.Error("it used a descriptor that is closed")
+	}
 }

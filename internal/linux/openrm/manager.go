@@ -9,6 +9,7 @@ import (
 	"github.com/nvrm-go/nvrm/internal/linux"
 	"github.com/nvrm-go/nvrm/internal/linux/ioctl"
 	"github.com/nvrm-go/nvrm/internal/linux/openrm/abi"
+	"github.com/nvrm-go/nvrm/internal/linux/sys"
 	"github.com/nvrm-go/nvrm/internal/lockorder"
 )
 
@@ -52,7 +53,7 @@ func (m *manager) sharedPage(caller backend.Caller) ([]byte, error) {
 		return nil, err
 	}
 	var w window
-	err = d.mapForCPU(&w, controlNode, abi.MapMemoryArgs{
+	err = d.mapForCPU(&w, controlNode, sys.ReadOnly, abi.MapMemoryArgs{
 		HDevice: d.subdevice, HMemory: data, Length: uint64(d.card.branch.SharedDataBytes), Flags: abi.NVOS33_FLAGS_ACCESS_READ_ONLY,
 	})
 	if err != nil {

@@ -63,7 +63,7 @@ func (d *device) allocate(spec backend.MemorySpec) (*memory, error) {
 		err = m.allocateMapped(abi.NVOS02_FLAGS_COHERENCY_CACHED)
 	case backend.SystemWriteCombined:
 		err = m.allocateMapped(abi.NVOS02_FLAGS_COHERENCY_WRITE_COMBINE)
-	case backend.GPUOnly:
+	default:
 		err = m.allocateGPUOnly()
 	}
 	if err != nil {

@@ -90,6 +90,9 @@ func TestAWriteReachesVideoMemoryThroughSeveralWindows(t *testing.T) {
 	}
 	check(t, b.Close(fd))
 	wantError(t, write(me, 4, 8, nil), errs.BadParameter, "offset is 4")
+	wantError(t, write(me, -8, 8, nil), errs.BadParameter, "offset is -8")
+	wantError(t, write(me, 8, -1, nil), errs.BadParameter, "the size -1")
+	wantError(t, write(me, 8, total-7, nil), errs.BadParameter, "the size 10485753", "within 10485760 bytes")
 	wantError(t, write(me, 0, total, source), errs.BadParameter, "source")
 	wantError(t, source.(backend.VideoMemory).Write(me, 0, 8, nil), errs.BadParameter, "not video")
 	wantError(t, second(video.MapView(me)), errs.BadParameter, "GPUOnly")
@@ -167,4 +170,50 @@ func TestSmallBuffersFillTheLastOfVideoMemory(t *testing.T) {
 	if free, _, _ := b.open().AvailableMemory(me); free > 128<<10 {
 		t.Errorf("%d bytes are still free", free)
 	}
+}
+
+func TestAWriteEndsAtTheFirstWindowThatFails(t *testing.T) {
+	const size = 9 << 20
+	b := newBoard(t, card)
+	video := keep(t, must(b.open().CreateMemory(me, backend.MemorySpec{Size: size, Placement: backend.GPUOnly})))
+	windows := 0
+	tamper(b, abi.MapMemory, func(*abi.MapMemoryArgs) { windows++ })
+	b.refuse[abi.MapMemory.Name] = rmapi.NV_ERR_NO_MEMORY
+	if wantError(t, video.(backend.VideoMemory).Write(me, 0, size, nil), errs.InsufficientMemory, abi.MapMemory.Name); windows != 1 {
+		t.Errorf("it asked for %d windows", windows)
+	}
+}
+
+func TestMemoryThatMakesNoSenseIsRefused(t *testing.T) {
+	d := newBoard(t, card).open()
+	wantError(t, second(d.CreateMemory(me, backend.MemorySpec{})), errs.BadParameter, "size is 0")
+	wantError(t, second(d.CreateMemory(me, backend.MemorySpec{Size: 1, Placement: -1})), errs.BadParameter, "placement is -1")
+}
+
+func TestTheGPUCannotWriteToAReadOnlyImport(t *testing.T) {
+	b := newBoard(t, thor)
+	l := b.lane()
+	sharing := must(l.device.Sharing())
+	fd := must(sharing.Export(me, l.spec.Ring, false))
+	imported := keep(t, must(sharing.Import(me, fd, true)))
+	check(t, sharing.CloseExport(me, fd))
+
+	var flags uint32
+	tamper(b, abi.MapMemoryDMA, func(args *abi.MapDMAArgs) { flags = args.Flags })
+	if check(t, l.space.Unmap(me, must(l.space.Map(me, imported, backend.MapSpec{})))); flags&abi.NVOS46_FLAGS_ACCESS_READ_ONLY == 0 {
+		t.Errorf("it is mapped with the flags %#x", flags)
+	}
+	asRing, asStatus := l.spec, l.spec
+	asRing.Ring, asStatus.Status = imported, imported
+	wantError(t, second(l.group.CreateChannel(me, l.space, asRing)), errs.BadParameter, "must be writable")
+	wantError(t, second(l.group.CreateChannel(me, l.space, asStatus)), errs.BadParameter, "must be writable")
+}
+
+func TestAnExportThatGivesNoDescriptorIsAHardwareError(t *testing.T) {
+	b := newBoard(t, card)
+	d := b.open()
+	var made int32
+	tamper(b, abi.ExportDMABuf, func(args *abi.ExportArgs) { made, args.FD = args.FD, -1 })
+	wantError(t, second(must(d.Sharing()).Export(me, keep(t, must(d.CreateMemory(me, gpuOnly))), false)), errs.Hardware, "descriptor -1")
+	check(t, b.Close(int(made)))
 }

@@ -2,8 +2,11 @@ package openrm
 
 import (
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/nvrm-go/nvrm/internal/backend"
+	"github.com/nvrm-go/nvrm/internal/linux"
 )
 
 func TestTheEndOfAPollWakesEachFollowerOnce(t *testing.T) {
@@ -29,4 +32,21 @@ func TestTheEndOfAPollWakesEachFollowerOnce(t *testing.T) {
 	if f, leads := s.join(me, c, 1); f != nil || leads {
 		t.Error("it sleeps for work that has finished")
 	}
+}
+
+func TestAFollowerSleepsUntilThePollEndsOrItsTimeIsUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var me backend.Caller
+		d := &device{client: client{gate: linux.NewLoneGate(nil)}}
+		c := &channel{device: d, status: new(backend.Status)}
+		d.sleepers.setRunning(me, c, true)
+		d.sleepers.join(me, c, 1)
+		time.AfterFunc(maxSleep+time.Millisecond, func() { d.sleepers.endPoll(me) })
+		for _, want := range []time.Duration{maxSleep, time.Millisecond} {
+			start := time.Now()
+			if err := c.Sleep(me, 1, time.Hour); err != nil || time.Since(start) != want {
+				t.Errorf("got %v after %v, want nil after %v", err, time.Since(start), want)
+			}
+		}
+	})
 }

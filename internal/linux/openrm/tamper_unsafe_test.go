@@ -20,3 +20,6 @@ func tamperCommand[T any](b *board, command ioctl.Request, change func(*T)) {
 		}
 	})
 }
+
+// behind returns what an ioctl argument points to.
+func behind[T any](p ioctl.Pointer) *T { return *(**T)(unsafe.Pointer(&p)) }

@@ -69,7 +69,7 @@ func store(device []byte, size int, source []byte) {
 // openWindow maps whole pages of video memory. closeWindow follows, whatever the result.
 func (m *memory) openWindow(w *window, offset, size int) error {
 	d := m.device
-	return d.mapForCPU(w, d.card.node, abi.MapMemoryArgs{
+	return d.mapForCPU(w, d.card.node, sys.ReadWrite, abi.MapMemoryArgs{
 		HDevice: d.device, HMemory: m.handle, Offset: uint64(offset), Length: uint64(size), Flags: abi.NVOS33_FLAGS_MAPPING_REFLECTED,
 	})
 }

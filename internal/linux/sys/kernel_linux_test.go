@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"strconv"
@@ -73,6 +74,12 @@ func TestDirectories(t *testing.T) {
 	if _, err := k.ReadDir(pageFile(t)); err != unix.ENOTDIR {
 		t.Errorf("ReadDir of a file gave %v", err)
 	}
+	removed := t.TempDir()
+	t.Chdir(removed)
+	must(0, os.Remove(removed))
+	if _, err := k.ReadDir("."); err != unix.ENOENT {
+		t.Errorf("ReadDir of a directory that opens, but has been removed, gave %v", err)
+	}
 }
 
 func TestMunmapEndsAMapping(t *testing.T) {
@@ -137,6 +144,43 @@ func TestPollAndIoctl(t *testing.T) {
 	}
 	if _, err := k.Poll(1<<20, 0); err != unix.EBADF {
 		t.Errorf("Poll of no descriptor gave %v", err)
+	}
+}
+
+// nvgpu returns the number of bytes that it could not copy out. This ioctl returns a namespace's type.
+func TestAnIoctlThatReturnsANumberHasFailed(t *testing.T) {
+	k := Kernel()
+	fd, err := k.Open("/proc/self/ns/uts", ReadOnly)
+	if err != nil {
+		t.Skip("this system has no namespaces")
+	}
+	defer func() { must(0, k.Close(fd)) }()
+	if _, err := unix.IoctlRetInt(fd, unix.NS_GET_NSTYPE); err != nil {
+		t.Skip("this system lacks the ioctl, as an emulator may")
+	}
+	if err := k.Ioctl(fd, unix.NS_GET_NSTYPE, 0); err != unix.EFAULT {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestASignalEndsAPoll(t *testing.T) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	thread, ended := unix.Gettid(), make(chan struct{})
+	defer close(ended)
+	go func() {
+		for {
+			select {
+			case <-ended:
+				return
+			case <-time.After(time.Millisecond):
+				_ = unix.Tgkill(os.Getpid(), thread, unix.SIGURG)
+			}
+		}
+	}()
+	const ignored = -1
+	if ready, err := Kernel().Poll(ignored, time.Minute); ready || err != unix.EINTR {
+		t.Errorf("got %v, %v", ready, err)
 	}
 }
 
