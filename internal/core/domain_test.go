@@ -1,9 +1,12 @@
 package core_test
 
 import (
+	"fmt"
 	"testing"
+	"time"
 
 	"github.com/nvrm-go/nvrm/internal/core"
+	"github.com/nvrm-go/nvrm/internal/entry"
 	"github.com/nvrm-go/nvrm/internal/errs"
 	"github.com/nvrm-go/nvrm/internal/testutil/fake"
 )
@@ -53,5 +56,41 @@ func TestALossIsReportedAgainAfterOneWasForgotten(t *testing.T) {
 		r.Domain.NoteLoss(r.Call(), errs.WithDeviceLost(errs.New(errs.Hardware, "again")))
 		r.Want(r.Domain.AwaitEnd("a test", nil).Err, errs.DeviceLost, "again")
 		r.OK(lib.Close(r.Call()))
+	})
+}
+
+func TestASupervisorWakesAtOnceForEachWayToEnd(t *testing.T) {
+	for want, end := range map[error]func(*fake.Rig){
+		errs.DeviceLost: func(r *fake.Rig) { r.Domain.NoteLoss(r.Call(), fake.ErrLost) },
+		errs.FatalLogic: (*fake.Rig).LockDown,
+	} {
+		fake.Run(t, fake.Options{}, func(r *fake.Rig) {
+			looks := 0
+			r.Domain.AddTenant(r.Call(), &core.Tenant{Inspect: func(*entry.Call) { looks++ }})
+			time.AfterFunc(120*time.Millisecond, func() { end(r) })
+			r.Takes(120*time.Millisecond, func() { r.Want(r.Domain.AwaitEnd("a test", nil).Err, want) })
+			r.Is("2", looks)
+		})
+	}
+}
+
+func TestEveryTenantIsAskedForMemory(t *testing.T) {
+	for _, spare := range [][2]bool{{false, false}, {true, false}, {false, true}} {
+		fake.Run(t, fake.Options{}, func(r *fake.Rig) {
+			asked := 0
+			for _, has := range spare {
+				r.Domain.AddTenant(r.Call(), &core.Tenant{Reclaim: func(*entry.Call) bool { asked++; return has }})
+			}
+			freed := r.Domain.ReclaimMemory(r.Call())
+			r.Is(fmt.Sprint(spare != [2]bool{}, 2), freed, asked)
+		})
+	}
+}
+
+func TestTheFirstLossIsKept(t *testing.T) {
+	fake.Run(t, fake.Options{}, func(r *fake.Rig) {
+		r.Domain.NoteLoss(r.Call(), fake.ErrLost)
+		r.Domain.NoteLoss(r.Call(), errs.WithDeviceLost(fake.ErrBroken))
+		r.Want(r.Domain.AwaitEnd("a test", nil).Err, errs.Hardware, "off the bus")
 	})
 }

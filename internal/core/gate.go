@@ -143,7 +143,8 @@ func (g *Gate) report(e *EntryPoint, err error) error {
 		own := g.withOrigin(errs.First(g.latch.Err(), err))
 		err = errs.InCall(e.Name, own)
 		g.noteError(e, own)
-		if errors.Is(err, errs.DeviceLost) && g.domain != nil {
+		// The domain is known by now, since the refusals that come before it are no losses.
+		if errors.Is(err, errs.DeviceLost) {
 			g.domain.NoteLoss(&g.Call, err)
 		}
 	} else if tags.Safety || !e.Enqueues {

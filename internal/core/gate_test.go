@@ -118,3 +118,18 @@ func TestOnlyATimeoutOfNoGroupIsTiedToTheReceivers(t *testing.T) {
 		r.Is("7 0 3", group(fake.ErrSilent), group(fake.ErrBroken), group(errs.WithOrigin(fake.ErrSilent, errs.Origin{Group: 3})))
 	})
 }
+
+func TestAPanicThatFollowsLockdownIsNoSecondFatalError(t *testing.T) {
+	if !tags.Safety {
+		t.Skip("the standard build never locks down")
+	}
+	fake.OnDevice(t, fake.Options{}, func(r *fake.Rig) {
+		err := enter(r, using, &r.Device.Object, func(call *entry.Call) error {
+			r.LockDown()
+			r.Want(call.Pause(), errs.Lockdown)
+			panic("a consequence")
+		})
+		r.Want(err, errs.Lockdown)
+		r.Want(r.Domain.Latch.First().Err, errs.FatalLogic, "a test")
+	})
+}

@@ -33,3 +33,12 @@ func TestFindingADevice(t *testing.T) {
 		r.Is("0", r.Objects()-before)
 	})
 }
+
+func TestALibWhoseBackendDoesNotOpenLeavesNothing(t *testing.T) {
+	fake.Run(t, fake.Options{}, func(r *fake.Rig) {
+		r.FailNext(fake.Open, 1, fake.ErrBroken)
+		r.Want(errorOf(core.OpenLib(r.Call(), r.Domain)), errs.Resource, "broken")
+		r.OK(r.Domain.Advance(r.Call(), 2))
+		r.Is("0 0", r.Objects(), r.Domain.Step()) // With a Lib counted, the mode would have advanced.
+	})
+}

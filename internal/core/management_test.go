@@ -34,3 +34,11 @@ func TestWaitsForTheArbiterAndForEvents(t *testing.T) {
 		r.Is("2", r.Objects())
 	})
 }
+
+func TestAWaitForTheArbiterOutlastsASilentResourceManager(t *testing.T) {
+	fake.OnDevice(t, fake.Options{Remote: true}, func(r *fake.Rig) {
+		request := must(r.Device.RequestClocks(r.Call(), nil))
+		r.FailNext(fake.Poll, 1, fake.ErrSilent)
+		r.OK(request.Wait(r.CallFor(time.Second)), request.Close(r.Call()))
+	})
+}

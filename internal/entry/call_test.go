@@ -52,6 +52,8 @@ func TestAResourceManagerIsGivenTheEarliestLimit(t *testing.T) {
 			}
 		}
 		wantLeft(timeout)
+		call.Context = t.Context() // which has no deadline
+		wantLeft(timeout)
 		call.SetDeadline(time.Now().Add(9 * time.Millisecond))
 		wantLeft(9 * time.Millisecond)
 		ctx, cancel := context.WithTimeout(t.Context(), 4*time.Millisecond)
@@ -84,5 +86,24 @@ func TestPausesGrowWithTheWaitAndEndAtItsLimit(t *testing.T) {
 		call.SetDeadline(time.Now().Add(time.Microsecond))
 		takes(t, time.Microsecond, nil, call.Pause)
 		takes(t, 0, errs.Timeout, call.Pause)
+	})
+}
+
+// closedReceiver counts the calls that leave it.
+type closedReceiver struct{ left int }
+
+func (*closedReceiver) ErrIfClosed() error { return errs.InvalidHandle }
+func (r *closedReceiver) LeaveCall()       { r.left++ }
+
+func TestOnlyACallInFlightEndsWithItsReceiver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		call, receiver := newCall(), new(closedReceiver)
+		call.Scope.Receiver, call.InFlight = receiver, true
+		takes(t, 0, errs.InvalidHandle, call.Pause)
+		call.LeaveReceiver()
+		call.LeaveReceiver()
+		if takes(t, shortestPause, nil, call.Pause); receiver.left != 1 {
+			t.Errorf("the call left %d times", receiver.left)
+		}
 	})
 }

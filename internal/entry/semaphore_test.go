@@ -1,6 +1,7 @@
 package entry
 
 import (
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -19,6 +20,20 @@ func TestASemaphorePassesStraightToAWaiter(t *testing.T) {
 		takes(t, timeout, errs.Timeout, acquiring(s, newCall()))
 		if len(s.timers) != 1 {
 			t.Errorf("two waits in turn left %d timers", len(s.timers))
+		}
+	})
+}
+
+func TestASemaphoreKeepsOnlySoManyTimers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := NewSemaphore()
+		takes(t, 0, nil, acquiring(s, newCall()))
+		var waiting sync.WaitGroup
+		for range spareTimers + 1 {
+			waiting.Go(func() { _ = s.Acquire(newCall()) })
+		}
+		if waiting.Wait(); len(s.timers) != spareTimers {
+			t.Errorf("it keeps %d", len(s.timers))
 		}
 	})
 }

@@ -141,18 +141,19 @@ func (d Dependencies) unlink(call *entry.Call, due []*Header) []*Header {
 	return due
 }
 
-// releaseAll releases the objects, then whatever lingered for them.
+// releaseAll releases the objects, then whatever lingered for them. In the safety build
+// none has a call in flight, since that would have made its Close fatal.
 func releaseAll(call *entry.Call, due []*Header) (err error) {
 	for len(due) > 0 {
 		h := due[0]
 		due = due[1:]
-		if call.InFlight && call.Scope.Receiver == (Receiver{h}) {
+		if !tags.Safety && call.InFlight && call.Scope.Receiver == (Receiver{h}) {
 			// Another goroutine closed the call's receiver, which lingered for something that
 			// this call made and has now ended. The call must not wait for itself.
 			go h.releaseLater(call.Scope)
 			continue
 		}
-		if !h.awaitCalls(call) {
+		if !tags.Safety && !h.awaitCalls(call) {
 			go h.releaseLater(call.Scope)
 			err = cmp.Or[error](err, errs.New(errs.Timeout,
 				"a call on %s has not returned within the Timeout of %v; the object is freed when it has", h, call.Timeout))

@@ -279,3 +279,25 @@ func TestACallThatEndsTheLastDependantOfItsReceiverDoesNotWaitForItself(t *testi
 		}
 	})
 }
+
+func TestCloseAllGoesOnBelowAChildThatIsBeingClosed(t *testing.T) {
+	f := &family{t: t}
+	root := f.add("r")
+	child := f.add("c", root)
+	f.add("a", child)
+	// The child's CloseAll has come as far as its newest dependant when the root's begins.
+	f.add("b", child).release = func(*entry.Call) error {
+		f.want(root.CloseAll(none), nil, "a")
+		return nil
+	}
+	f.want(child.CloseAll(none), nil, "acr")
+}
+
+func TestACallInFlightSeesThatItsReceiverWasAbandoned(t *testing.T) {
+	f := &family{t: t}
+	h := f.add("a")
+	h.Enter()
+	f.want(Receiver{h}.ErrIfClosed(), nil, "")
+	f.want(h.Abandon(none), nil, "")
+	f.want(Receiver{h}.ErrIfClosed(), errs.InvalidHandle, "")
+}

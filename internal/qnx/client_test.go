@@ -4,9 +4,11 @@ package qnx
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -48,6 +50,28 @@ func (s *scripted) always(reply []byte, errno wire.Errno) {
 	s.play(func(_ *transport.Peer, m wire.Request) ([]byte, wire.Errno, bool) {
 		return reply, errno, m.Command != wire.CloseObject && m.Type != wire.Close
 	})
+}
+
+// command is a devctl with its first arguments.
+type command struct {
+	wire.Command
+	args [4]uint64
+}
+
+// record notes the commands from now on. Its result takes those that have come.
+func (s *scripted) record() (take func() []command) {
+	seen := make(chan command, 16)
+	s.play(func(_ *transport.Peer, m wire.Request) ([]byte, wire.Errno, bool) {
+		args := wire.NewReader(m.Data)
+		seen <- command{m.Command, [4]uint64{args.Word(), args.Word(), args.Word(), args.Word()}}
+		return nil, wire.EOK, false
+	})
+	return func() (list []command) {
+		for len(seen) > 0 {
+			list = append(list, <-seen)
+		}
+		return list
+	}
 }
 
 func words(list ...uint64) []byte {
@@ -424,6 +448,7 @@ func TestOpenSaysWhyItFailed(t *testing.T) {
 	if err := open(path); !strings.Contains(err.Error(), path+"; start one with nvrmgpu serve: no such file") {
 		t.Errorf("the error has no remedy: %v", err)
 	}
+	wantError(t, "a stranger's server", driver{}.unreachable(&transport.UntrustedError{User: 7}), errs.AccessDenied)
 	wantError(t, "no memory", driver{}.explain(syscall.ENOMEM), errs.InsufficientMemory)
 	if New("").(driver).path != "/run/nvrmgpu.sock" || !New("").Remote() {
 		t.Error("the default path has changed, or requests are said to need no deadline")
@@ -528,4 +553,67 @@ func TestAFailedUnmapIsFatalInTheSafetyBuild(t *testing.T) {
 		}
 	}()
 	wantError(t, "Close", mem.Close(me), errs.Resource, syscall.EINVAL)
+}
+
+func TestAWriteWithNoSourceNamesNone(t *testing.T) {
+	s := startScripted(t)
+	d, _ := s.open(t)
+	sent := s.record()
+	target := &memory{object: object{d.session, 7}}
+	testutil.Must(0, errors.Join(target.Write(me, 8, 16, nil), target.Write(me, 8, 16, &memory{object: object{d.session, 9}})))
+	if got, want := sent(), []command{{wire.WriteMemory, [4]uint64{7, 8, 16, 0}}, {wire.WriteMemory, [4]uint64{7, 8, 16, 9}}}; !slices.Equal(got, want) {
+		t.Errorf("the server got %v, want %v", got, want)
+	}
+}
+
+func TestASocketIsNotLentAsADMABuf(t *testing.T) {
+	d, _ := startScripted(t).open(t)
+	fd := testutil.Must(unix.Socket(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0))
+	defer transport.CloseDescriptor(fd)
+	wantError(t, "Import", errorOf(sharing{d}.Import(me, fd, false)), errs.BadParameter, syscall.EINVAL)
+}
+
+func TestLockdownIsReportedEvenOnceTheServerHasGone(t *testing.T) {
+	if !tags.Safety {
+		t.Skip("only the safety build locks down")
+	}
+	s := startScripted(t)
+	d, c := s.open(t)
+	s.always(nil, wire.ESRCH)
+	wantError(t, "Stop", c.group.Stop(me), errs.Resource)
+	_ = d.session.latch.Trip(errs.New(errs.FatalLogic, "a test"))
+	wantError(t, "Stop in lockdown", c.group.Stop(me), errs.Lockdown)
+}
+
+func TestOnceTheServerIsStoppingThatIsAllThatACallSays(t *testing.T) {
+	s := startScripted(t)
+	state := sharedPage()
+	defer transport.CloseDescriptor(state)
+	s.play(func(peer *transport.Peer, m wire.Request) ([]byte, wire.Errno, bool) {
+		if m.Command != wire.Hello {
+			return nil, wire.EOK, false
+		}
+		handle, _ := peer.CreateHandle(testutil.Must(unix.Dup(state)))
+		return words(0, uint64(handle)), wire.EOK, true
+	})
+	_, c := s.open(t)
+	s.play(func(*transport.Peer, wire.Request) ([]byte, wire.Errno, bool) {
+		testutil.Must(unix.Pwrite(state, []byte{1}, wire.StoppingOffset))
+		return (&wire.Writer{Buffer: new(wire.Buffer)}).Finish(errs.New(errs.GPUFault, "an effect of it")), wire.EOK, true
+	})
+	wantError(t, "Stop", c.group.Stop(me), errs.Resource, syscall.ESRCH)
+}
+
+func TestARingThatTheKernelHadNoRoomForIsRefused(t *testing.T) {
+	s := startScripted(t)
+	_, c := s.open(t)
+	s.always(words(wire.Flag(false)), wire.EOK)
+	eventually(t, func() string { // A busy machine can make any Ring late, or keep it from being sent.
+		c.session.backlog.workers.Wait()
+		before := s.messages.Load()
+		if got := testutil.Must(c.Ring(me, 1)); got != backend.Refused || s.messages.Load() == before {
+			return fmt.Sprint("the submission is ", got)
+		}
+		return ""
+	})
 }

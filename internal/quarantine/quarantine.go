@@ -97,6 +97,7 @@ func Revoke(pages []byte) error {
 
 // byteBound reads RLIMIT_AS each time, since a program may lower it. The caller holds the mutex.
 func byteBound(addressSpace uintptr) uintptr {
+	//nvrm:defensive Reading this limit fails only under a filter of system calls that forbids it.
 	if unix.Getrlimit(unix.RLIMIT_AS, &process.limit) == nil {
 		addressSpace = min(addressSpace, uintptr(process.limit.Cur))
 	}
@@ -112,6 +113,7 @@ func measureAddressSpace() uintptr {
 	)
 	page := uintptr(os.Getpagesize())
 	address, err := reserve(hint, page, 0)
+	//nvrm:defensive Mapping one inaccessible page fails only in a process that has no address space left.
 	if err != nil {
 		return smallest
 	}

@@ -79,6 +79,15 @@ func TestBadRangesAreRefused(t *testing.T) {
 	}
 }
 
+func TestARangeThatTheKernelRefusesIsNotKept(t *testing.T) {
+	const beyondEveryAddressSpace = 1 << 62
+	q := newTable(1)
+	err := q.revoke(unsafe.Slice((*byte)(pointerTo(beyondEveryAddressSpace)), page), MaxBytes)
+	if err == nil || len(q.spans) != 0 || q.bytes != 0 {
+		t.Errorf("got %v, and it keeps %d bytes in %d ranges", err, q.bytes, len(q.spans))
+	}
+}
+
 func TestNeighboursMergeInAnyOrder(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		order := rapid.Permutation([]int{0, 1, 2, 3, 4, 5, 6, 7, 8, 9}).Draw(t, "order")
@@ -111,6 +120,7 @@ func TestTheOldestRangeGoesFirst(t *testing.T) {
 		"growing makes it new":  {3, 64, []int{0, 4, 6, 1, 8}, []int{4}},
 		"too many bytes":        {9, 2, []int{2, 0, 4}, []int{2}},
 		"one long run":          {99, 32, count(35), []int{0, 1, 2, 3}},
+		"one long run down":     {99, 32, countDown(35), []int{34, 33, 32, 31}},
 		"the newest is too big": {9, 0, []int{0, 2}, []int{0}},
 	} {
 		q, mapping := newTable(c.maxRanges), mapPages(t, 40)
@@ -137,6 +147,12 @@ func count(n int) (numbers []int) {
 	for i := range n {
 		numbers = append(numbers, i)
 	}
+	return numbers
+}
+
+func countDown(n int) []int {
+	numbers := count(n)
+	slices.Reverse(numbers)
 	return numbers
 }
 

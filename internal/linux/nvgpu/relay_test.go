@@ -117,6 +117,17 @@ func TestTheRelayOutlastsAShortage(t *testing.T) {
 	})
 }
 
+func TestStopEndsTheRelayOfAFenceThatNeverSignals(t *testing.T) {
+	inBubble(t, machine.Config{}, func(t *testing.T, b *board) {
+		l := newLane(b)
+		fd, _ := b.softwareFence()
+		check(t, l.tryImport(fd, l.conditions[:]))
+		if check(t, l.group.Stop(me)); l.status.Relayed.Load() != 0 {
+			t.Error("the fence was relayed")
+		}
+	})
+}
+
 func TestTheRelayPassesNothingOnInLockdown(t *testing.T) {
 	if !tags.Safety {
 		t.Skip("only the safety build locks down")

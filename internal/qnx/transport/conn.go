@@ -46,7 +46,7 @@ func Open(path string, connect []byte, maxSilence time.Duration, deadline time.T
 	if hurried {
 		until = deadline
 	}
-	lanes, err := greet(&socket{fd: fd}, path, connect, until)
+	lanes, err := client(unix.Geteuid()).greet(&socket{fd: fd}, path, connect, until)
 	if err == unix.ETIMEDOUT && hurried {
 		err = ErrDeadline
 	}
@@ -68,11 +68,11 @@ func Open(path string, connect []byte, maxSilence time.Duration, deadline time.T
 }
 
 // greet returns the descriptors that came with the answer, also on failure.
-func greet(s *socket, path string, connect []byte, until time.Time) (lanes []int, err error) {
+func (c client) greet(s *socket, path string, connect []byte, until time.Time) (lanes []int, err error) {
 	if err := dial(s.fd, path, until); err != nil {
 		return nil, err
 	}
-	if err := checkServer(s.fd, path); err != nil {
+	if err := c.checkServer(s.fd, path); err != nil {
 		return nil, err
 	}
 	// A server that refuses the caller may hang up first; its reason is still there.

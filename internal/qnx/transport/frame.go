@@ -13,6 +13,7 @@ package transport
 
 import (
 	"encoding/binary"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -62,6 +63,7 @@ func (s *socket) send(head uint32, body []byte, fds ...int) error {
 	control := s.encodeDescriptors(fds)
 	for {
 		err := unix.Sendmsg(s.fd, s.frame[:size], control, nil, unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
+		//nvrm:defensive Linux interrupts only a send that sleeps, but POSIX lets any send be interrupted.
 		if err != unix.EINTR {
 			return err
 		}
@@ -178,7 +180,7 @@ const MaxPath = len(unix.RawSockaddrUnix{}.Path) - 1
 // address keeps a leading @ from meaning an abstract socket, which has no
 // owner and no permissions.
 func address(path string) *unix.SockaddrUnix {
-	if path != "" && path[0] == '@' {
+	if strings.HasPrefix(path, "@") {
 		path = "./" + path
 	}
 	return &unix.SockaddrUnix{Name: path}

@@ -352,3 +352,14 @@ func passANoticeboard(path string) (err error) {
 	}
 	return nil
 }
+
+func TestOpenWithNoDescriptorLeftSaysSo(t *testing.T) {
+	path := socketPath(t)
+	var usual unix.Rlimit
+	testutil.Must(0, unix.Getrlimit(unix.RLIMIT_NOFILE, &usual))
+	testutil.Must(0, unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Max: usual.Max}))
+	_, err := Open(path, nil, time.Minute, time.Time{})
+	if testutil.Must(0, unix.Setrlimit(unix.RLIMIT_NOFILE, &usual)); err != unix.EMFILE {
+		t.Errorf("got %v", err)
+	}
+}

@@ -20,26 +20,29 @@ type UntrustedError struct{ User uint32 }
 
 func (*UntrustedError) Error() string { return "the server's user is not trusted" }
 
+// client is the effective user of the program that connects.
+type client uint32
+
 // checkServer judges the process that listens on a connected socket.
-func checkServer(fd int, path string) error {
+func (c client) checkServer(fd int, path string) error {
 	user, err := userOf(fd)
-	if err == nil && !trusted(user, path) {
+	if err == nil && !c.trusts(user, path) {
 		return &UntrustedError{user}
 	}
 	return err
 }
 
-func trusted(user uint32, path string) bool {
-	return alwaysTrusted(user) || ownsDirectoryOf(path, user)
+func (c client) trusts(user uint32, path string) bool {
+	return c.alwaysTrusts(user) || c.leadsToDirectoryOf(user, path)
 }
 
-func alwaysTrusted(user uint32) bool { return user == 0 || user == uint32(unix.Geteuid()) }
+func (c client) alwaysTrusts(user uint32) bool { return user == 0 || user == uint32(c) }
 
-// ownsDirectoryOf reports whether the directory that really holds the socket is
+// leadsToDirectoryOf reports whether the directory that really holds the socket is
 // the user's, and only theirs to write.
-func ownsDirectoryOf(path string, user uint32) bool {
+func (c client) leadsToDirectoryOf(user uint32, path string) bool {
 	for range maxLinks {
-		next, ok := followFirstLink(path)
+		next, ok := c.followFirstLink(path)
 		if !ok {
 			return false
 		}
@@ -56,7 +59,7 @@ func ownsDirectoryOf(path string, user uint32) bool {
 // followFirstLink replaces the first symbolic link in a path with its target. It
 // refuses a link that a stranger owns: with one in /tmp, anyone could lead a
 // client to a directory of their own.
-func followFirstLink(path string) (next string, ok bool) {
+func (c client) followFirstLink(path string) (next string, ok bool) {
 	for end := 1; end <= len(path); end++ {
 		if end < len(path) && path[end] != '/' {
 			continue
@@ -70,7 +73,11 @@ func followFirstLink(path string) (next string, ok bool) {
 		}
 		target := make([]byte, unix.PathMax)
 		size, err := unix.Readlink(path[:end], target)
-		if err != nil || !alwaysTrusted(node.Uid) {
+		//nvrm:defensive This fails only if another process replaces the link between the two calls.
+		if err != nil {
+			return "", false
+		}
+		if !c.alwaysTrusts(node.Uid) {
 			return "", false
 		}
 		next = string(target[:size]) + path[end:]

@@ -79,6 +79,23 @@ func TestGoldenBytes(t *testing.T) {
 	}
 }
 
+func TestOtherPulsesAndOverlongRepliesAreRefused(t *testing.T) {
+	for field, at := range map[string]int{"type": 0, "subtype": 2, "code": 4} {
+		pulse := unhex(goldenPulse)
+		pulse[at]++
+		if token, ok := DecodePulse(pulse); ok {
+			t.Errorf("a pulse of another %s has token %#x", field, token)
+		}
+	}
+	for size, want := range map[int]error{MaxMessage: nil, MaxMessage + 1: syscall.EBADMSG} {
+		reply := make([]byte, size)
+		le.PutUint32(reply[8:], uint32(size-devctlBytes))
+		if _, err := DecodeReply(reply); !errors.Is(err, want) {
+			t.Errorf("a reply of %d bytes gives %v", size, err)
+		}
+	}
+}
+
 func TestCommandWordsAreQNXs(t *testing.T) {
 	const fionread, tiocswinsz Command = 0x4004667F, 0x80087467
 	if fionread != FromServer|4<<16|'f'<<8|127 || tiocswinsz != ToServer|8<<16|'t'<<8|103 {
