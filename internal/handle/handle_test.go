@@ -301,3 +301,11 @@ func TestACallInFlightSeesThatItsReceiverWasAbandoned(t *testing.T) {
 	f.want(h.Abandon(none), nil, "")
 	f.want(Receiver{h}.ErrIfClosed(), errs.InvalidHandle, "")
 }
+
+func TestTheRefOfANilHandleHasNoObject(t *testing.T) {
+	type public Ref[int]
+	object := new(int)
+	if Of((*public)(NewRef(object, nil))).Object() != object || Of((*public)(nil)).Object() != nil {
+		t.Error("a handle gives another object than its own")
+	}
+}
