@@ -5,10 +5,10 @@
 //	go run ./build/mutate [FLAG]... [PACKAGE | FILE | FILE:FUNCTION]...
 //
 //	go run ./build/mutate -report build/mutate/report.txt     everything, for the record
-//	go run ./build/mutate memory queue/loss.go:Queue.Done     a package and a function
+//	go run ./build/mutate memory queue/loss.go:Queue.Admit    a package and a function
 //	go run ./build/mutate -survivors -in tests/contract -run Loss queue
 //
-// The last form is the quick check of a new test. It fails if a package kills under
+// The last form is the quick check of a new test. A run fails if a package kills under
 // 95% of its mutants, if a survivor has no reason, if a reason is stale, or if a
 // test fails with no mutant. A survivor with a reason is still a survivor.
 //
@@ -30,16 +30,19 @@
 // tests, the cheapest and likeliest first, until one kills it or the -effort is
 // spent. So too little effort can only lower the score. The safety build comes
 // first; what is left meets the standard build, and then other boards and backends.
-// Killers are remembered in the user's cache directory, and the next run starts
-// with them. A test's failure counts only if it passes with no mutant in the same run.
+// A test's failure counts only if it passes with no mutant in the same run.
+//
+// Killers are remembered, and the next run starts with them. They are kept in
+// nvrm-mutate in the user's cache directory, with about 400 MB of test binaries for
+// each checkout. All of it may be deleted.
 //
 // # Reasons
 //
 // Each package has a file in build/mutate/reasons. A reason is on lines that start
 // with #. Its mutants follow, each as the report prints it after the position:
 //
-//	# The two are equal here, so either may be kept.
-//	heap.go Heap.take: size [> to >=] largest
+//	# A turn with page at end finds no pages, and revokes nothing.
+//	slab.go view.revokeUnused: page [< to <=] end
 package main
 
 import (

@@ -133,3 +133,18 @@ func TestAPanicThatFollowsLockdownIsNoSecondFatalError(t *testing.T) {
 		r.Want(r.Domain.Latch.First().Err, errs.FatalLogic, "a test")
 	})
 }
+
+func TestTheFlightRecorderEndsWithTheFaultThatLockedDown(t *testing.T) {
+	if !tags.Safety {
+		t.Skip("the standard build never locks down")
+	}
+	fake.Run(t, fake.Options{}, func(r *fake.Rig) {
+		core.InBackground(r.Domain.Scope(), "outer", func(*entry.Call) {
+			core.InBackground(r.Domain.Scope(), "inner", func(*entry.Call) { panic("the cause") })
+			panic("a consequence")
+		})
+		notes := r.Domain.Recent()
+		r.Is("1", len(notes))
+		r.Want(notes[0].Err, errs.FatalUncheckedPanic, "inner", "the cause")
+	})
+}

@@ -2,8 +2,11 @@ package core_test
 
 import (
 	"errors"
+	"os"
+	"path/filepath"
 	"testing"
 
+	"github.com/nvrm-go/nvrm/build/tags"
 	"github.com/nvrm-go/nvrm/internal/backend"
 	"github.com/nvrm-go/nvrm/internal/core"
 	"github.com/nvrm-go/nvrm/internal/errs"
@@ -40,5 +43,17 @@ func TestALibWhoseBackendDoesNotOpenLeavesNothing(t *testing.T) {
 		r.Want(errorOf(core.OpenLib(r.Call(), r.Domain)), errs.Resource, "broken")
 		r.OK(r.Domain.Advance(r.Call(), 2))
 		r.Is("0 0", r.Objects(), r.Domain.Step()) // With a Lib counted, the mode would have advanced.
+	})
+}
+
+func TestOnlyTheStandardBuildStartsTheTraceThatItsSettingsAskFor(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "trace.json")
+	t.Setenv("NVRM_GPU_TRACE", path)
+	fake.Run(t, fake.Options{}, func(r *fake.Rig) {
+		lib := must(core.OpenLib(r.Call(), r.Domain))
+		r.OK(lib.Close(r.Call()))
+		if err := errorOf(os.Stat(path)); errors.Is(err, os.ErrNotExist) != tags.Safety {
+			t.Errorf("looking for the trace gave %v", err)
+		}
 	})
 }
