@@ -37,7 +37,10 @@ func init() {
 
 func managerDomain(socket string) *core.Domain {
 	socket = cmp.Or(socket, qnx.DefaultPath)
-	d, _ := managerDomains.LoadOrStore(path.Clean(socket), core.NewDomain(qnx.New(socket), nil))
+	d, known := managerDomains.Load(path.Clean(socket))
+	if !known {
+		d, _ = managerDomains.LoadOrStore(path.Clean(socket), core.NewDomain(qnx.New(socket), nil))
+	}
 	return d.(*core.Domain)
 }
 

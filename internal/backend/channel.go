@@ -146,8 +146,7 @@ type Fences interface {
 	Export(caller Caller, channel Channel, number uint64) (fd int, err error)
 	// Import fills into with the conditions that a sync_file stands for, and
 	// returns their number; fd stays the caller's. A descriptor that is no
-	// sync_file, or has more conditions than fit, is a bad parameter. The import of
-	// a pending fence that the CPU has to relay may allocate.
+	// sync_file, or has more conditions than fit, is a bad parameter.
 	//
 	// The caller then queues commands that wait for the conditions and store
 	// sequence in the channel's FencesPassed, or else calls Cancel. A channel's
@@ -169,3 +168,12 @@ type Threshold struct {
 	Address uint64
 	Value   uint32
 }
+
+// How much is made in Init, so that later calls allocate nothing. Past these a pool grows,
+// and keeps what it has grown by.
+const (
+	// ReadyCallers is how many goroutines can be in calls on one device at once.
+	ReadyCallers = 16
+	// ReadyFences is how many conditions of imported fences a channel can have yet to pass.
+	ReadyFences = 16
+)

@@ -87,6 +87,10 @@ func (d *Domain) Advance(call *entry.Call, step int) error {
 	if step < 0 || step >= len(ModeNames) {
 		return errs.Bad("mode is %d; it must be from 0 (Init) to %d (Deinit)", step, len(ModeNames)-1)
 	}
+	if step == runtimeStep && d.Step() < step {
+		fork := call.Fork()
+		d.visitTenants(fork, func(t *Tenant) { t.Touch(fork) })
+	}
 	d.mu.Lock(&call.Held)
 	defer d.mu.Unlock(&call.Held)
 	// Only the last Lib's Close leads back to Init, so with none open the mode must
@@ -173,7 +177,7 @@ func (d *Domain) AwaitEnd(name string, stop <-chan struct{}) *fatal.Record {
 	}
 }
 
-// Tenant is a channel group, as the rest of its domain can reach it. Neither of
+// Tenant is a channel group, as the rest of its domain can reach it. None of
 // its functions waits for the GPU.
 type Tenant struct {
 	// Inspect looks for a fault that no call has met yet.
@@ -181,6 +185,8 @@ type Tenant struct {
 	// Reclaim frees the memory that the group's owner can do without, and reports
 	// whether there was any.
 	Reclaim func(*entry.Call) bool
+	// Touch brings in the pages of its rings, as Init ends.
+	Touch func(*entry.Call)
 
 	visitors sync.WaitGroup
 }

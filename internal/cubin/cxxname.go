@@ -7,35 +7,35 @@ import (
 	"github.com/nvrm-go/nvrm/internal/cubin/demangle"
 )
 
-// cxxName is a C++ name taken apart for lookup. A symbol's demangled name and
-// the name that a user asks for both become one, and are then compared as text.
-type cxxName struct {
-	scopes      []string // the outermost first
-	unqualified string   // with any template arguments and parameters
-}
+// A symbol's demangled name and the name that a user asks for both become a key, and
+// are then compared as text. A key spells the unqualified name, with any template
+// arguments and parameters, and then its scopes from the inside out. A space ends each
+// part, and there is no other: a::b::f<int> is "f<int> b a ".
 
-// parseCXXName drops what differs from one way of writing a name to another, so
+// keyOf returns the key of a name, in room if it fits there.
+//
+// It drops what differs from one way of writing a name to another, so
 // that a name can be typed, or be pasted from c++filt or from a profiler. That is
 // spaces, the return type, the type of an integer as in 3u or (short)3, and in
 // template arguments the scope that nvcc puts around static functions.
-func parseCXXName(text string) cxxName {
-	var name cxxName
-	var part []byte
-	var previous string // the last token but for spaces
+func keyOf(text string, room []byte) []byte {
+	key, part := room[:0], 0 // Each part is reversed as it ends, and the whole in the end.
+	var previous string      // the last token but for spaces
 	angles, parentheses := 0, 0
 	for text != "" {
 		var token string
 		token, text = nextToken(text)
 		outermost := angles == 0 && parentheses == 0
 		if outermost && followsType(previous, token, text) {
-			name.scopes, part = nil, part[:0] // All so far was the return type.
+			key, part = key[:0], 0 // All so far was the return type.
 		}
 		switch {
 		case token == " ":
 			continue
 		case outermost && token == "::":
-			name.scopes = append(name.scopes, string(part))
-			part, previous = part[:0], token
+			key = append(key, ' ')
+			slices.Reverse(key[part:])
+			part, previous = len(key), token
 			continue
 		case !outermost && strings.HasPrefix(token, "_INTERNAL_"): // It holds a hash that changes with the source.
 			text = strings.TrimPrefix(text, "::")
@@ -54,10 +54,12 @@ func parseCXXName(text string) cxxName {
 		case token == ">" && parentheses == 0:
 			angles--
 		}
-		part, previous = append(part, token...), token
+		key, previous = append(key, token...), token
 	}
-	name.unqualified = string(part)
-	return name
+	key = append(key, ' ')
+	slices.Reverse(key[part:])
+	slices.Reverse(key)
+	return key
 }
 
 // followsType reports whether token starts a name right after the end of a type.
@@ -101,13 +103,13 @@ func integerCastBytes(text string) int {
 	return 0
 }
 
-// forms returns the ways to write the unqualified name: f, f<int> and f<int>(int*).
-func (n cxxName) forms() []string {
-	identifier := n.unqualified
+// forms returns the ways to write an unqualified name: f, f<int> and f<int>(int*).
+func forms(unqualified string) []string {
+	identifier := unqualified
 	if end := strings.IndexAny(identifier, "<(["); end > 0 {
 		identifier = identifier[:end]
 	}
-	return slices.Compact([]string{identifier, withoutParameters(n.unqualified), n.unqualified})
+	return slices.Compact([]string{identifier, withoutParameters(unqualified), unqualified})
 }
 
 // withoutParameters cuts off the parentheses that end a function's name.
@@ -128,14 +130,6 @@ func withoutParameters(name string) string {
 		}
 	}
 	return name
-}
-
-// key spells a form of the name and then its scopes from the inside out. A space
-// ends each part, since parseCXXName has removed all others: a::b::f is "f b a ".
-func (n cxxName) key(form string) string {
-	parts := append([]string{form}, n.scopes...)
-	slices.Reverse(parts[1:])
-	return strings.Join(parts, " ") + " "
 }
 
 // ParamTypes returns the C++ type of each parameter, or nil if the kernel's name

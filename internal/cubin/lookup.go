@@ -61,7 +61,7 @@ func (n symbolName) String() string {
 // from templates have thousands of kernels, and programs look up all of them.
 //
 // A C++ name may leave out outer scopes. So a key spells the name from the
-// inside out (see cxxName.key), and the symbols that a name fits are those whose
+// inside out (see keyOf), and the symbols that a name fits are those whose
 // keys start with its key. In a sorted list they lie side by side.
 type nameIndex struct {
 	names   []symbolName
@@ -78,9 +78,9 @@ func newNameIndex(names []symbolName) nameIndex {
 	index := nameIndex{names: names, mangled: make(map[string]int, len(names))}
 	for i, name := range names {
 		index.mangled[name.mangled] = i
-		parsed := parseCXXName(name.demangled)
-		for _, form := range parsed.forms() {
-			index.keys = append(index.keys, nameKey{parsed.key(form), i})
+		unqualified, scopes, _ := strings.Cut(string(keyOf(name.demangled, nil)), " ")
+		for _, form := range forms(unqualified) {
+			index.keys = append(index.keys, nameKey{form + " " + scopes, i})
 		}
 	}
 	// This package sorts with lists.Sort. Each use of slices.SortFunc with another
@@ -97,7 +97,8 @@ func (x *nameIndex) find(what, name string) (int, error) {
 	if i, ok := x.mangled[name]; ok {
 		return i, nil
 	}
-	switch matches := x.matches(parseCXXName(name)); len(matches) {
+	var room [2048]byte // so that only a longer name allocates
+	switch matches := x.matches(keyOf(name, room[:])); len(matches) {
 	case 0:
 		has := listed(len(x.names), func(i int) string { return x.names[i].String() })
 		return 0, errs.Bad("the module has no %s %.200q; it has %s", what, name, has)
@@ -111,13 +112,15 @@ func (x *nameIndex) find(what, name string) (int, error) {
 
 // matches returns the symbols that have exactly the name's scopes, or else those
 // that have more scopes around them. So f can be named even if there is an a::f.
-func (x *nameIndex) matches(name cxxName) []nameKey {
-	wanted := name.key(name.unqualified)
-	first := sort.Search(len(x.keys), func(i int) bool { return x.keys[i].text >= wanted })
+func (x *nameIndex) matches(wanted []byte) []nameKey {
+	first := sort.Search(len(x.keys), func(i int) bool { return x.keys[i].text >= string(wanted) })
 	rest := x.keys[first:]
-	count := sort.Search(len(rest), func(i int) bool { return rest[i].text != wanted })
+	count := sort.Search(len(rest), func(i int) bool { return rest[i].text != string(wanted) })
 	if count == 0 {
-		count = sort.Search(len(rest), func(i int) bool { return !strings.HasPrefix(rest[i].text, wanted) })
+		count = sort.Search(len(rest), func(i int) bool {
+			text := rest[i].text
+			return text[:min(len(text), len(wanted))] != string(wanted)
+		})
 	}
 	return rest[:count]
 }

@@ -1,6 +1,10 @@
 package entry
 
-import "time"
+import (
+	"time"
+
+	"github.com/nvrm-go/nvrm/internal/backend"
+)
 
 // spareTimers is how many goroutines can queue for a Semaphore again and again
 // without allocating.
@@ -17,7 +21,11 @@ type Semaphore struct {
 
 // NewSemaphore returns a semaphore that nobody holds.
 func NewSemaphore() Semaphore {
-	return Semaphore{taken: make(chan struct{}, 1), timers: make(chan *time.Timer, spareTimers)}
+	s := Semaphore{taken: make(chan struct{}, 1), timers: make(chan *time.Timer, spareTimers)}
+	for range backend.ReadyCallers {
+		s.returnTimer(time.NewTimer(LongestSleep))
+	}
+	return s
 }
 
 // Acquire waits for the semaphore. Release must follow if it returns nil.

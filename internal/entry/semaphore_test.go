@@ -6,6 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/nvrm-go/nvrm/internal/backend"
 	"github.com/nvrm-go/nvrm/internal/errs"
 )
 
@@ -18,7 +19,7 @@ func TestASemaphorePassesStraightToAWaiter(t *testing.T) {
 		time.AfterFunc(time.Millisecond, s.Release)
 		takes(t, time.Millisecond, nil, acquiring(s, newCall()))
 		takes(t, timeout, errs.Timeout, acquiring(s, newCall()))
-		if len(s.timers) != 1 {
+		if len(s.timers) != backend.ReadyCallers {
 			t.Errorf("two waits in turn left %d timers", len(s.timers))
 		}
 	})

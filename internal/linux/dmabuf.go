@@ -7,7 +7,6 @@ import (
 	"github.com/nvrm-go/nvrm/internal/errs"
 	"github.com/nvrm-go/nvrm/internal/linux/ioctl"
 	"github.com/nvrm-go/nvrm/internal/linux/sys"
-	"github.com/nvrm-go/nvrm/internal/lists"
 	"github.com/nvrm-go/nvrm/internal/lockorder"
 )
 
@@ -18,14 +17,16 @@ type DMABuf struct {
 	Kept     *KeptAccess
 	ReadOnly bool
 
-	accessKept bool // it changes under the lock of Kept
+	// These change under the lock of Kept.
+	accessKept bool
+	nextKept   *DMABuf
 }
 
 // KeptAccess lists the dma-bufs to which the CPU keeps access. All devices of a driver share
 // one list, since one may wait for the fence of a frame that another has imported.
 type KeptAccess struct {
-	mu      lockorder.KeptAccess
-	buffers []*DMABuf
+	mu    lockorder.KeptAccess
+	first *DMABuf // The buffers hold the links, so that nothing is allocated.
 }
 
 // syncArguments holds each combination of the flags at its own index. The kernel
@@ -94,7 +95,7 @@ func (b *DMABuf) keepAccess(caller backend.Caller) error {
 	if err := b.beginAccess(); err != nil {
 		return err
 	}
-	b.accessKept, b.Kept.buffers = true, append(b.Kept.buffers, b)
+	b.accessKept, b.nextKept, b.Kept.first = true, b.Kept.first, b
 	return nil
 }
 
@@ -102,7 +103,7 @@ func (b *DMABuf) keepAccess(caller backend.Caller) error {
 func (k *KeptAccess) Renew(caller backend.Caller) (err error) {
 	k.mu.Lock(&caller.Held)
 	defer k.mu.Unlock(&caller.Held)
-	for _, b := range k.buffers {
+	for b := k.first; b != nil; b = b.nextKept {
 		err = errs.First(err, b.renewAccess())
 	}
 	return err
@@ -115,6 +116,10 @@ func (b *DMABuf) DropAccess(caller backend.Caller) error {
 	}
 	b.Kept.mu.Lock(&caller.Held)
 	defer b.Kept.mu.Unlock(&caller.Held)
-	b.Kept.buffers = lists.Remove(b.Kept.buffers, b)
+	link := &b.Kept.first
+	for *link != b {
+		link = &(*link).nextKept
+	}
+	*link, b.nextKept, b.accessKept = b.nextKept, nil, false
 	return b.endAccess()
 }

@@ -2,7 +2,6 @@ package linux
 
 import (
 	"runtime/debug"
-	"slices"
 	"sync"
 	"time"
 
@@ -23,11 +22,13 @@ type Relay struct {
 	gate   *Gate
 	status *backend.Status
 	judge  func(caller backend.Caller, sequence uint64, fd int)
+	// body is run. A go statement that names the method would allocate.
+	body func()
 
 	mu lockorder.FenceRelay
 	// pending is not empty exactly while the goroutine runs. The first is the
 	// goroutine's to close, since it polls that without the lock.
-	pending    []*relayedFence
+	pending    []relayedFence
 	lastTicket uint32
 	ending     bool  // the run is being stopped
 	failure    error // the goroutine's first, for the call that ends the run
@@ -36,7 +37,7 @@ type Relay struct {
 }
 
 type relayedFence struct {
-	file      File
+	fd        int
 	sequence  uint64
 	ticket    uint32
 	cancelled bool
@@ -46,6 +47,7 @@ type relayedFence struct {
 // fence that has signalled before the GPU does.
 func (y *Relay) Start(gate *Gate, status *backend.Status, judge func(caller backend.Caller, sequence uint64, fd int)) {
 	y.gate, y.status, y.judge = gate, status, judge
+	y.body, y.pending = y.run, make([]relayedFence, 0, backend.ReadyFences)
 	status.Relayed.Store(0)
 }
 
@@ -65,57 +67,59 @@ func (y *Relay) Add(caller backend.Caller, fd int, sequence uint64, into []backe
 		return err
 	}
 	y.lastTicket++
-	fence := &relayedFence{sequence: sequence, ticket: y.lastTicket}
-	fence.file.Own(twin)
-	y.pending = append(y.pending, fence)
+	y.pending = append(y.pending, relayedFence{fd: twin, sequence: sequence, ticket: y.lastTicket})
 	if len(y.pending) == 1 {
-		y.goroutine.Go(func() { y.run(fence) })
+		y.goroutine.Add(1)
+		go y.body()
 	}
-	into[0] = backend.Threshold{Address: backend.RelayedOffset, Value: fence.ticket}
+	into[0] = backend.Threshold{Address: backend.RelayedOffset, Value: y.lastTicket}
 	return nil
 }
 
 // run is the goroutine. It touches the channel's Status, so whoever ends the
 // run waits for it first.
-func (y *Relay) run(fence *relayedFence) {
+func (y *Relay) run() {
+	defer y.goroutine.Done()
 	debug.SetPanicOnFault(true)
 	defer func() {
 		if value := recover(); value != nil {
 			y.failure = errs.New(errs.Resource, "relaying a fence: %s", fatal.Recovered(value).Detail)
 		}
 	}()
-	for fence != nil {
-		signalled, err := y.gate.Poll(&fence.file, relayPeriod)
+	for fd := y.advance(backend.Caller{}, false); fd >= 0; {
+		var borrowed File
+		borrowed.Own(fd)
+		signalled, err := y.gate.Poll(&borrowed, relayPeriod)
 		if err != nil {
 			time.Sleep(relayPeriod) // Only a shortage makes poll fail, and that may pass.
 		}
-		fence = y.advance(backend.Caller{}, signalled)
+		fd = y.advance(backend.Caller{}, signalled)
 	}
 }
 
-// advance deals with the result of a poll, and returns the fence to poll next, or nil.
-func (y *Relay) advance(caller backend.Caller, signalled bool) *relayedFence {
+// advance deals with the result of a poll, and returns the descriptor to poll next, or -1.
+func (y *Relay) advance(caller backend.Caller, signalled bool) int {
 	y.mu.Lock(&caller.Held)
 	defer y.mu.Unlock(&caller.Held)
 	first := y.pending[0]
 	switch {
 	case y.ending || y.gate.Err() != nil:
 		y.ending = true
-		return nil
+		return -1
 	case first.cancelled:
 	case !signalled:
-		return first
+		return first.fd
 	case y.judge != nil:
-		y.judge(caller, first.sequence, first.file.FD())
+		y.judge(caller, first.sequence, first.fd)
 	}
 	// The descriptor goes first, so that a wait which succeeds finds it closed.
-	y.failure = errs.First(y.failure, y.gate.Close(&first.file))
+	y.failure = errs.First(y.failure, y.gate.CloseFD(first.fd))
 	y.status.Relayed.Store(first.ticket)
-	y.pending = slices.Delete(y.pending, 0, 1)
+	y.pending = y.pending[:copy(y.pending, y.pending[1:])]
 	if len(y.pending) == 0 {
-		return nil
+		return -1
 	}
-	return y.pending[0]
+	return y.pending[0].fd
 }
 
 // Cancel forgets the newest fence, if it has this sequence number.
@@ -126,13 +130,13 @@ func (y *Relay) Cancel(caller backend.Caller, sequence uint64) error {
 	if last < 0 || y.pending[last].sequence != sequence {
 		return nil
 	}
-	fence := y.pending[last]
+	fence := &y.pending[last]
 	fence.cancelled = true
 	if last == 0 {
 		return nil
 	}
 	y.pending = y.pending[:last]
-	return y.gate.Close(&fence.file)
+	return y.gate.CloseFD(fence.fd)
 }
 
 // End refuses further fences, waits until the goroutine has gone, and closes what is left.
@@ -146,7 +150,7 @@ func (y *Relay) End(caller backend.Caller) error {
 	defer y.mu.Unlock(&caller.Held)
 	err := y.failure
 	for _, fence := range y.pending {
-		err = errs.First(err, y.gate.Close(&fence.file))
+		err = errs.First(err, y.gate.CloseFD(fence.fd))
 	}
 	y.pending, y.failure = nil, nil
 	return err

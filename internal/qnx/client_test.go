@@ -429,7 +429,9 @@ func TestASlowServerIsNotSentMoreWatches(t *testing.T) {
 	if sent := s.messages.Swap(0); sent > 1+int32(time.Since(start)/pulseLost) {
 		t.Errorf("%d watches were sent while the first was unanswered", sent)
 	}
-	c.session.watches.waiters[0].since = start.Add(-pulseLost)
+	for _, w := range c.session.watches.waiters {
+		w.since = start.Add(-pulseLost)
+	}
 	for end := time.Now().Add(time.Minute); s.messages.Load() == 0; time.Sleep(time.Millisecond) {
 		testutil.Must(0, c.Sleep(me, 1, 0))
 		if time.Now().After(end) {

@@ -106,6 +106,9 @@ func (d driver) connect(caller backend.Caller, latch *fatal.Latch) (*session, er
 		return nil, errs.Bad("the resource manager's path has %d bytes; the limit is %d", len(d.path), transport.MaxPath)
 	}
 	s := &session{driver: d, latch: latch, pulsesEnded: make(chan struct{})}
+	for range backend.ReadyCallers {
+		s.watches.add()
+	}
 	conn, err := transport.Open(d.path, new(wire.Buffer).Connect(), d.maxSilence, s.limit(caller))
 	if err != nil {
 		return nil, d.unreachable(err)

@@ -116,8 +116,7 @@ func (ws *watches) take(caller backend.Caller, asked *wire.Watch, now time.Time)
 		}
 	}
 	if spare == nil {
-		spare = &waiter{pulsed: make(chan struct{}, 1), timer: time.NewTimer(longestWatch)}
-		ws.waiters = append(ws.waiters, spare)
+		spare = ws.add()
 	}
 	ws.lastToken = max(ws.lastToken+1, 1) // When it wraps it skips 0, which means none.
 	asked.Token = ws.lastToken
@@ -125,6 +124,13 @@ func (ws *watches) take(caller backend.Caller, asked *wire.Watch, now time.Time)
 	spare.armed = *asked
 	spare.since = now
 	return spare
+}
+
+// add makes one more waiter. The caller holds ws.mu, or has the only way to ws.
+func (ws *watches) add() *waiter {
+	w := &waiter{pulsed: make(chan struct{}, 1), timer: time.NewTimer(longestWatch)}
+	ws.waiters = append(ws.waiters, w)
+	return w
 }
 
 func (ws *watches) giveBack(caller backend.Caller, w *waiter) {

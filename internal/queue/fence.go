@@ -26,9 +26,10 @@ type importedFences struct {
 	// passed and found good.
 	imported, checked atomic.Uint64
 
-	// importing is held from an import until its wait is queued, and guards conditions.
+	// importing is held from an import until its wait is queued, and guards the rest.
 	importing  entry.Semaphore
 	conditions [maxFenceConditions]backend.Threshold
+	wait       outsideWait
 }
 
 // forgetAll makes every import so far count as dealt with, and returns the latest.
@@ -62,7 +63,8 @@ func (q *Queue) WaitFence(call *entry.Call, fd int) error {
 }
 
 func (q *Queue) tryWaitFence(call *entry.Call, fences backend.Fences, fd int) error {
-	wait := outsideWait{epoch: q.epoch.Load(), fence: q.fences.imported.Add(1), descriptor: fd}
+	wait := &q.fences.wait
+	*wait = outsideWait{epoch: q.epoch.Load(), fence: q.fences.imported.Add(1), descriptor: fd}
 	n, err := fences.Import(call.Backend(), q.channel, fd, wait.fence, q.fences.conditions[:])
 	if errors.Is(err, errs.GPUFault) {
 		// The channel is stopped.
@@ -71,7 +73,7 @@ func (q *Queue) tryWaitFence(call *entry.Call, fences backend.Fences, fd int) er
 	if err != nil {
 		return q.locate(call, err)
 	}
-	op := &Operation{Description: &waitForFence, Words: (n + 1) * hal.SemaphoreWords, outside: &wait}
+	op := &Operation{Description: &waitForFence, Words: (n + 1) * hal.SemaphoreWords, outside: wait}
 	p, err := q.Submit(call, op, func(e *Encoder) {
 		for _, condition := range q.fences.conditions[:n] {
 			if condition.Address < backend.StatusBytes {

@@ -124,6 +124,11 @@ func (g *Group) Open(call *entry.Call, owner *core.Object, d *core.Device, spec 
 
 	// What these find reaches the group's owner as its fault.
 	g.tenant.Inspect = func(call *entry.Call) { _ = g.lookForFault(call) }
+	g.tenant.Touch = func(call *entry.Call) {
+		for _, q := range g.Queues() {
+			q.touch(call)
+		}
+	}
 	g.tenant.Reclaim = func(call *entry.Call) bool {
 		freed, _ := g.Collect(call)
 		return spec.DropSpare != nil && spec.DropSpare(call) || freed

@@ -113,6 +113,7 @@ type Queue struct {
 	completion [completionWords]uint32
 	encoder    Encoder
 	track      *flight.Track
+	readback   []byte
 	spans      *spans // nil unless an observer wants them; the safety build has no trace
 	report     tools.Operation
 }
@@ -210,6 +211,10 @@ func (q *Queue) allocate(call *entry.Call, depth int) (err error) {
 		return errs.First(err, q.commands.Free(call), q.gpfifoMemory.Free(call))
 	}
 	q.gpfifo, q.words = memory.View[uint64](q.gpfifoMemory.Bytes), memory.View[uint32](q.commands.Bytes)
+	// They are zero already; see touch.go.
+	clear(q.gpfifo)
+	clear(q.records)
+	clear(q.uses)
 	return nil
 }
 

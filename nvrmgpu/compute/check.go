@@ -3,7 +3,7 @@ package compute
 import (
 	"reflect"
 	"strconv"
-	"sync"
+	"sync/atomic"
 
 	"github.com/nvrm-go/nvrm/internal/errs"
 )
@@ -30,30 +30,27 @@ func count(n int, noun string) string {
 	return strconv.Itoa(n) + " " + noun
 }
 
-// plainTypes remembers isPlain for arrays and structs, by reflect.Type.
-var plainTypes sync.Map
+// plainTypes holds structs that were found to be plain, each in the place that
+// its address picks. A map would allocate when it first meets a type.
+var plainTypes [256]atomic.Value
 
 // isPlain reports whether t holds no pointer, so that the GPU can share it.
 func isPlain(t reflect.Type) bool {
-	if kind := t.Kind(); kind != reflect.Array && kind != reflect.Struct {
+	switch kind := t.Kind(); {
+	case kind == reflect.Array:
+		return isPlain(t.Elem())
+	case kind != reflect.Struct:
 		return kind <= reflect.Complex128
 	}
-	if plain, known := plainTypes.Load(t); known {
-		return plain.(bool)
+	known := &plainTypes[reflect.ValueOf(t).Pointer()/32%uintptr(len(plainTypes))]
+	if known.Load() == any(t) {
+		return true
 	}
-	plain := true
-	for todo := []reflect.Type{t}; plain && len(todo) > 0; todo = todo[1:] {
-		switch part := todo[0]; part.Kind() {
-		case reflect.Array:
-			todo = append(todo, part.Elem())
-		case reflect.Struct:
-			for i := range part.NumField() {
-				todo = append(todo, part.Field(i).Type)
-			}
-		default:
-			plain = part.Kind() <= reflect.Complex128
+	for i := range t.NumField() {
+		if !isPlain(t.Field(i).Type) {
+			return false
 		}
 	}
-	plainTypes.LoadOrStore(t, plain) // Store would add to the size of firmware.
-	return plain
+	known.Store(t)
+	return true
 }

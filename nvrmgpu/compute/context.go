@@ -55,6 +55,8 @@ type gpuContext struct {
 	group  queue.Group
 	// ownsDevice is set by Open: the Device and its Lib end with the context.
 	ownsDevice bool
+	// deviceHandle is what Context.Device returns.
+	deviceHandle *nvrmgpu.Device
 
 	// own is the stream behind the context's own Copy and Fill.
 	own stream
@@ -114,6 +116,7 @@ func newContext(call *entry.Call, device *core.Device, attr ContextAttr, ownsDev
 	}
 	call.Timeout = cmp.Or(attr.Timeout, call.Timeout)
 	c := &gpuContext{device: device, ownsDevice: ownsDevice}
+	c.deviceHandle = (*nvrmgpu.Device)(handle.NewRef(device, &device.Lib().Domain().Latch))
 	c.state.Store(&hal.State{Windows: windows})
 	ref, err := core.Handle(c, c.Create(call, core.ObjectSpec{
 		Kind: "Context", Label: attr.Label, Needs: []*core.Object{&device.Object}, Timeout: attr.Timeout,
@@ -259,6 +262,5 @@ func synchronizeContext(call *entry.Call, c *gpuContext, ctx context.Context) er
 //
 //nvrm:call Context.Device subset=safety modes=all
 func contextDevice(_ *entry.Call, c *gpuContext) (*nvrmgpu.Device, error) {
-	ref, err := core.Handle(c.device, nil)
-	return (*nvrmgpu.Device)(ref), err
+	return c.deviceHandle, nil
 }

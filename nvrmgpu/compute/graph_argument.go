@@ -224,17 +224,18 @@ func (g *recordedGraph) checkArguments(args []Arg) error {
 
 // check validates the argument that a launch in c supplies for in.
 func (in *input) check(c *gpuContext, a *Arg) error {
-	goType, _ := a.of.(reflect.Type)
+	// A type assertion would allocate, when the Go runtime decides to cache its result.
+	goType := a.of
 	switch {
 	case a.kind == argBrokenSlice:
 		return errs.Bad("%s %s", argName(in.index), string(a.large))
-	case in.isParam && a.kind == argValue && goType == in.goType:
+	case in.isParam && a.kind == argValue && goType == any(in.goType):
 		return nil
 	case in.isParam:
 		return errs.Bad("%s is %s; the graph's Param takes a Value of type %v", argName(in.index), a.describe(), in.goType)
 	case a.kind != argPointer:
 		return errs.Bad("%s is %s; the graph's input takes a Ptr or a Slice", argName(in.index), a.describe())
-	case goType != nil && in.goType != nil && goType != in.goType:
+	case goType != nil && in.goType != nil && goType != any(in.goType):
 		return errs.Bad("%s is %s; the graph's input has elements of type %v", argName(in.index), a.describe(), in.goType)
 	}
 	b := usableBuffer(c, nil, a.buffer)

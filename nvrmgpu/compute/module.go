@@ -209,7 +209,9 @@ type function struct {
 	// The module's life is the function's.
 	*member
 	*cubin.Function
-	parameters  []parameter
+	parameters []parameter
+	// sizes is for FunctionInfo alone.
+	sizes       []int
 	kernel      *hal.Kernel
 	description queue.Description
 	stackBytes  int
@@ -232,8 +234,12 @@ func (m *module) newFunction(f *cubin.Function, stack int) *Function {
 	for _, bank := range f.Banks {
 		program.Banks = append(program.Banks, hal.Bank{Index: bank.Index, Address: m.address(bank.Offset), Size: bank.Size})
 	}
+	sizes := make([]int, len(f.Params))
+	for i, p := range f.Params {
+		sizes[i] = p.Size
+	}
 	return (*Function)(handle.NewRef(&function{
-		member: &m.member, Function: f, parameters: parametersOf(f), kernel: device.Chip.Prepare(&program),
+		member: &m.member, Function: f, parameters: parametersOf(f), sizes: sizes, kernel: device.Chip.Prepare(&program),
 		description: queue.Describe(queue.KindLaunch, f.Name),
 		stackBytes:  stack, maxDynamic: device.Chip.MaxSharedBytes() - f.SharedBytes,
 	}, &m.Lib().Domain().Latch))
@@ -257,7 +263,8 @@ func moduleFunction(_ *entry.Call, m *module, name string) (*Function, error) {
 type FunctionInfo struct {
 	// Name is as in the cubin: mangled, unless the kernel is extern "C".
 	Name string
-	// ParameterBytes holds the size of each parameter.
+	// ParameterBytes holds the size of each parameter. Every call of Info returns the
+	// same slice, so copy it before you change it.
 	ParameterBytes []int
 	// Registers and LocalBytes are for one thread.
 	Registers, LocalBytes int
@@ -272,12 +279,8 @@ type FunctionInfo struct {
 //
 //nvrm:call Function.Info subset=safety modes=all
 func functionInfo(_ *entry.Call, f *function) (FunctionInfo, error) {
-	sizes := make([]int, len(f.Params))
-	for i, p := range f.Params {
-		sizes[i] = p.Size
-	}
 	return FunctionInfo{
-		Name: f.Name, ParameterBytes: sizes, Registers: f.Registers, LocalBytes: f.stackBytes,
+		Name: f.Name, ParameterBytes: f.sizes, Registers: f.Registers, LocalBytes: f.stackBytes,
 		SharedBytes: f.SharedBytes, MaxDynamicSharedBytes: f.maxDynamic, MaxThreads: f.MaxBlockThreads,
 	}, nil
 }

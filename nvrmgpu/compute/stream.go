@@ -105,6 +105,7 @@ func (s *stream) open(call *entry.Call, c *gpuContext, spec queue.Spec, stagingB
 	if s.readback, err = c.space.Allocate(call, staging, memory.BlockSpec{Kind: tools.Driver, Label: "staging"}); err != nil {
 		return errs.First(err, s.queue.Close(call, queue.DropWork))
 	}
+	s.queue.SetReadback(call, s.readback.Bytes)
 	return nil
 }
 

@@ -16,6 +16,9 @@ var (
 // SetMode advances the backend's mode. Going back is [nvrmgpu.ErrInvalidState].
 // The mode starts again at Init once the backend's last Lib is closed. With no Lib
 // open it stays Init, and the safety build refuses Runtime with ErrInvalidState.
+//
+// The step from Init to Runtime touches every page of the open streams' rings, so that
+// no later enqueue waits for the kernel to supply one.
 func SetMode(b nvrmgpu.Backend, m Mode) (err error) {
 	var gate core.Gate
 	if tags.Safety {

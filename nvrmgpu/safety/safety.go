@@ -40,6 +40,9 @@ func (m Mode) String() string { return core.EnumName(m, "Mode", core.ModeNames[:
 // The mode starts again at Init once the backend's last Lib is closed. With no Lib
 // open it stays Init, and the safety build refuses Runtime with ErrInvalidState.
 //
+// The step from Init to Runtime touches every page of the open streams' rings, so that
+// no later enqueue waits for the kernel to supply one.
+//
 //nvrm:call SetMode subset=safety modes=all backend=b
 func setMode(call *entry.Call, b nvrmgpu.Backend, m Mode) error {
 	return core.Backend(b).Domain().Advance(call, int(m))

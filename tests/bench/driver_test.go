@@ -22,10 +22,23 @@ func (r *rig) held(calls int, batch func()) {
 	r.warm(r.stream)
 	var times []time.Duration
 	for r.Loop() {
-		times = append(times, r.timeHeld(batch))
+		times = append(times, r.timeHeld(func() { counted(batch) }))
 	}
 	r.reportMedian(times, calls)
 }
+
+// counted runs a batch between the two functions at which build/bench has callgrind count instructions.
+func counted(batch func()) {
+	beginCount()
+	batch()
+	endCount()
+}
+
+//go:noinline
+func beginCount() {}
+
+//go:noinline
+func endCount() {}
 
 func (r *rig) timeHeld(batch func()) time.Duration {
 	defer r.wait()
@@ -38,6 +51,7 @@ func (r *rig) timeHeld(batch func()) time.Duration {
 func (r *rig) reportMedian(times []time.Duration, calls int) {
 	slices.Sort(times)
 	r.ReportMetric(float64(times[len(times)/2])/float64(calls), "ns/call")
+	r.ReportMetric(float64(calls), "calls/op")
 }
 
 // warm takes a stream once round its command ring, in which uploads are staged,
@@ -137,7 +151,7 @@ func (r *rig) timeGraph(nodes, calls int, launcher func(nodes int) func()) {
 		for range 5 {
 			r.timeHeld(short)
 		}
-		times = append(times, r.timeHeld(batch))
+		times = append(times, r.timeHeld(func() { counted(batch) }))
 	}
 	r.reportMedian(times, calls)
 }
@@ -151,10 +165,10 @@ func BenchmarkLaunchGraph(b *testing.B) {
 	}
 }
 
-// graphCopies is the most launches with arguments that a stream takes while the GPU is held.
-const graphCopies = 64
+// A graph with arguments has at most 64 launches in flight, so a batch takes several graphs.
+const graphCopies, suppliedGraphs = 64, 16
 
-// supplier is launcher for a graph of kernels, of which the last takes an input and a value.
+// supplier is launcher for graphs of kernels, of which the last takes three inputs and a value.
 func (r *rig) supplier(nodes int) func() {
 	const n = 32
 	x, in := buffer[float32](r, n, true)
@@ -165,15 +179,21 @@ func (r *rig) supplier(nodes int) func() {
 		}
 	})
 	launch, p := &compute.Launch{Function: r.kernel("vecadd"), Grid: compute.Dim{X: 1}, Block: compute.Dim{X: n}}, compute.Ptr(x, 0)
-	g := must(r.gpu.CreateGraph(func(recorder *compute.Recorder) error {
-		for range nodes - 1 {
-			r.check(recorder.Launch(launch, p, p, p, compute.Value(int32(0))))
-		}
-		return recorder.Launch(launch, p, p, compute.Ptr(recorder.Input(4*n), 0), compute.Param[int32](recorder))
-	}, &compute.GraphAttr{Copies: graphCopies}))
+	var graphs [suppliedGraphs]*compute.Graph
+	for i := range graphs {
+		graphs[i] = must(r.gpu.CreateGraph(func(recorder *compute.Recorder) error {
+			for range nodes - 1 {
+				r.check(recorder.Launch(launch, p, p, p, compute.Value(int32(0))))
+			}
+			input := func() compute.Arg { return compute.Ptr(recorder.Input(4*n), 0) }
+			return recorder.Launch(launch, input(), input(), input(), compute.Param[int32](recorder))
+		}, &compute.GraphAttr{Copies: graphCopies}))
+	}
 	return func() {
-		for range graphCopies {
-			r.check(r.stream.LaunchGraphWith(g, compute.Ptr(sum, 0), compute.Value(int32(n))))
+		for _, g := range graphs {
+			for range graphCopies {
+				r.check(r.stream.LaunchGraphWith(g, compute.Ptr(x, 0), compute.Ptr(x, 0), compute.Ptr(sum, 0), compute.Value(int32(n))))
+			}
 		}
 	}
 }
@@ -182,7 +202,7 @@ func BenchmarkLaunchGraphWith(b *testing.B) {
 	for _, nodes := range []int{1, 100} {
 		b.Run(fmt.Sprint(nodes), func(b *testing.B) {
 			r := newRig(b, sim.ChecksOff)
-			r.timeGraph(nodes, graphCopies, r.supplier)
+			r.timeGraph(nodes, suppliedGraphs*graphCopies, r.supplier)
 		})
 	}
 }

@@ -38,6 +38,8 @@ type device struct {
 
 	scratch scratchPool
 	manager backend.Manager // nil in the safety build
+
+	sharing sharing // kept here, so that Sharing allocates nothing
 }
 
 // call makes an ioctl that may fail in a correct program.
@@ -143,7 +145,7 @@ func (d *device) Info() backend.DeviceInfo { return d.info }
 
 func (d *device) Manage() backend.Manager { return d.manager }
 
-func (d *device) Sharing() (backend.Sharing, error) { return &sharing{d}, nil }
+func (d *device) Sharing() (backend.Sharing, error) { return &d.sharing, nil }
 
 func (d *device) Fences() (backend.Fences, error) {
 	if err := d.needSyncpoints(); err != nil {

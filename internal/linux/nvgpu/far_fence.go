@@ -36,10 +36,15 @@ const (
 type farFence struct {
 	resetsBefore uint64 // the epoch's forced resets from before the run
 
-	mu     lockorder.FarFence
-	number uint64        // 0 if no fence has been far
-	ending bool          // the run is being stopped, and takes no more far fences
-	quit   chan struct{} // ends the watcher; nil while there is none
+	// These are made beforehand, so that an export allocates nothing.
+	watch func() // the watcher
+	tick  *time.Timer
+	quit  chan struct{} // closed when ending is set
+
+	mu      lockorder.FarFence
+	number  uint64 // 0 if no fence has been far
+	ending  bool   // the run is being stopped, and takes no more far fences
+	watched bool
 
 	watcher sync.WaitGroup
 	crash   error // the watcher's panic, to be read once it has ended
@@ -74,10 +79,10 @@ func (c *channel) noteIfFar(caller backend.Caller, r *run, number uint64) error 
 		return d.errStopped()
 	}
 	far.number = max(far.number, number)
-	if far.quit == nil {
-		quit := make(chan struct{})
-		far.quit = quit
-		far.watcher.Go(func() { c.watchFarFence(r, quit) })
+	if !far.watched {
+		far.watched = true
+		far.watcher.Add(1)
+		go far.watch()
 	}
 	return nil
 }
@@ -105,7 +110,8 @@ func (c *channel) forceResets(caller backend.Caller, r *run) error {
 
 // watchFarFence is the watcher. It touches the channel's Status and its descriptor,
 // so whoever ends the run waits for it first.
-func (c *channel) watchFarFence(r *run, quit <-chan struct{}) {
+func (c *channel) watchFarFence(r *run) {
+	defer r.far.watcher.Done()
 	// No entry point stands above this goroutine to catch a panic, so it leaves
 	// one for the call that ends the run.
 	debug.SetPanicOnFault(true)
@@ -114,13 +120,12 @@ func (c *channel) watchFarFence(r *run, quit <-chan struct{}) {
 			r.far.crash = errs.New(errs.Resource, "watching a fence for a fault: %s", fatal.Recovered(value).Detail)
 		}
 	}()
-	ticker := time.NewTicker(watchPeriod)
-	defer ticker.Stop()
 	for {
+		r.far.tick.Reset(watchPeriod)
 		select {
-		case <-quit:
+		case <-r.far.quit:
 			return
-		case <-ticker.C:
+		case <-r.far.tick.C:
 		}
 		if !c.tendFarFence(backend.Caller{}, r) {
 			return
@@ -144,17 +149,16 @@ func (c *channel) tendFarFence(caller backend.Caller, r *run) bool {
 			return true
 		}
 	}
-	far.quit = nil
+	far.watched = false
 	return false
 }
 
 // endWatcher refuses further far fences, and waits until the watcher has gone.
 func (far *farFence) endWatcher(caller backend.Caller) error {
 	far.mu.Lock(&caller.Held)
-	far.ending = true
-	if far.quit != nil {
+	if !far.ending {
+		far.ending = true
 		close(far.quit)
-		far.quit = nil
 	}
 	far.mu.Unlock(&caller.Held)
 	far.watcher.Wait()

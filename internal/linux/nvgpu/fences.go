@@ -46,11 +46,11 @@ func (*fences) Import(
 	s := d.scratch.get(caller)
 	defer d.scratch.put(caller, s)
 	points, err := d.extractPoints(s, fd, min(len(into), maxFencePoints))
-	if linux.IsErrno(err, syscall.EINVAL, syscall.EBADF) {
+	if err == syscall.EINVAL || err == syscall.EBADF {
 		return c.importWithoutPoints(caller, r, s, fd, sequence, into)
 	}
 	if err != nil {
-		return 0, err
+		return 0, d.gate.Failed(err, d.release.ExtractFence.Name)
 	}
 	readable := &c.space.syncpoints
 	for i, point := range points {
@@ -88,13 +88,13 @@ func (c *channel) importWithoutPoints(
 	return 1, nil
 }
 
-// extractPoints returns the syncpoints and thresholds of a sync_file, in s.
+// extractPoints returns the syncpoints and thresholds of a sync_file, in s. It may return a bare errno.
 func (d *device) extractPoints(s *scratch, fd, limit int) ([]abi.FencePoint, error) {
 	if err := linux.CheckDescriptor(fd); err != nil {
 		return nil, err
 	}
 	s.extract = abi.FenceExtractArgs{FenceFD: int32(fd), NumFences: maxFencePoints, FencesPtr: ioctl.PointerTo(&s.points)}
-	if err := d.gate.IoctlInPlace(&d.fenceNode, d.release.ExtractFence, ioctl.PointerTo(&s.extract)); err != nil {
+	if err := d.gate.TryIoctlInPlace(&d.fenceNode, d.release.ExtractFence, ioctl.PointerTo(&s.extract)); err != nil {
 		return nil, err
 	}
 	count := int(s.extract.NumFences)

@@ -39,7 +39,10 @@ func (n *gpuNode) Probe(gate *linux.Gate) (backend.DeviceState, error) {
 
 func (n *gpuNode) Open(caller backend.Caller, gate *linux.Gate) (backend.Device, error) {
 	d := &device{node: n, ledger: &n.driver.ledger, kept: &n.driver.kept, health: n.driver.known.Health(caller, n.control)}
-	d.gate = gate.ForGPU(d.isLost)
+	d.gate, d.sharing.device = gate.ForGPU(d.isLost), d
+	for range backend.ReadyCallers {
+		d.scratch.put(caller, new(scratch))
+	}
 	if err := d.start(caller); err != nil {
 		return nil, errs.First(err, d.Close(caller))
 	}

@@ -2,6 +2,7 @@ package nvgpu
 
 import (
 	"sync/atomic"
+	"time"
 
 	"github.com/nvrm-go/nvrm/internal/backend"
 	"github.com/nvrm-go/nvrm/internal/linux"
@@ -54,9 +55,12 @@ func newRun(c *channel, epoch *epoch, syncpoint abi.GetUserSyncpointArgs) *run {
 		wakeup: backend.Wakeup{Channel: syncpoint.SyncpointID, Address: syncpoint.GPUVA},
 		start:  syncpoint.SyncpointMax,
 		base:   base,
-		far:    farFence{resetsBefore: epoch.forcedResets.Load()},
+		far:    farFence{resetsBefore: epoch.forcedResets.Load(), quit: make(chan struct{}), tick: time.NewTimer(watchPeriod)},
 		status: c.status(), finished: base, clean: base, exported: base,
+		// The queue drops watches only once they take half of its storage.
+		watches: watchQueue{storage: make([]watch, 0, 2*backend.ReadyFences)},
 	}
+	r.far.watch = func() { c.watchFarFence(r) }
 	r.relay.Start(c.device.gate, r.status, nil)
 	return r
 }

@@ -43,8 +43,8 @@ type channel struct {
 	wakeup atomic.Pointer[backend.Wakeup]
 	// relay is nil while the channel is stopped.
 	relay atomic.Pointer[linux.Relay]
-	// fileInfo is the argument of an import's ioctl, which must not allocate.
-	fileInfo ioctl.SyncFileInfo
+	// These are the arguments of the ioctls of an import and of the relay, which must not allocate.
+	fileInfo, judgedInfo ioctl.SyncFileInfo
 }
 
 func newChannel(g *group, space *addressSpace, spec backend.ChannelSpec) (*channel, error) {

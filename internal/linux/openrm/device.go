@@ -33,12 +33,14 @@ type device struct {
 	manager  backend.Manager // nil in the safety build
 	// closeManager is nil in the safety build too.
 	closeManager func() error
+
+	sharing sharing // kept here, so that Sharing allocates nothing
 }
 
 func (c *card) newDevice(caller backend.Caller, gate *linux.Gate) *device {
 	d := &device{card: c, options: c.driver.options}
 	d.health = c.driver.known.Health(caller, c.node)
-	d.gate = gate.ForGPU(d.isLost)
+	d.gate, d.sharing.device = gate.ForGPU(d.isLost), d
 	return d
 }
 
@@ -237,7 +239,7 @@ func (d *device) Info() backend.DeviceInfo { return d.info }
 
 func (d *device) Manage() backend.Manager { return d.manager }
 
-func (d *device) Sharing() (backend.Sharing, error) { return &sharing{d}, nil }
+func (d *device) Sharing() (backend.Sharing, error) { return &d.sharing, nil }
 
 func (d *device) AvailableMemory(backend.Caller) (free, total int64, err error) {
 	if d.info.Integrated {

@@ -7,7 +7,6 @@ import (
 	"github.com/nvrm-go/nvrm/internal/backend"
 	"github.com/nvrm-go/nvrm/internal/errs"
 	"github.com/nvrm-go/nvrm/internal/linux"
-	"github.com/nvrm-go/nvrm/internal/linux/ioctl"
 	"github.com/nvrm-go/nvrm/internal/lockorder"
 )
 
@@ -43,7 +42,7 @@ func (*fences) Import(caller backend.Caller, ch backend.Channel, fd int, sequenc
 
 // judge notes a relayed fence that has failed.
 func (c *channel) judge(caller backend.Caller, sequence uint64, fd int) {
-	if why := linux.FenceFailure(c.device.gate.SyncFileStatus(fd, new(ioctl.SyncFileInfo))); why != nil {
+	if why := linux.FenceFailure(c.device.gate.SyncFileStatus(fd, &c.judgedInfo)); why != nil {
 		c.group.suspects.add(caller, suspect{c, sequence, why})
 	}
 }

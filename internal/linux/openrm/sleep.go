@@ -23,6 +23,7 @@ func (d *device) subscribe() error {
 	if d.options.Polling {
 		return nil
 	}
+	d.sleepers.prepare()
 	if err := d.openNode(&d.interrupts); err != nil {
 		return err
 	}
@@ -54,6 +55,18 @@ type sleepers struct {
 type follower struct {
 	wake  chan struct{}
 	timer *time.Timer
+}
+
+func newFollower() *follower {
+	return &follower{wake: make(chan struct{}, 1), timer: time.NewTimer(maxSleep)}
+}
+
+// prepare comes before the first sleep.
+func (s *sleepers) prepare() {
+	s.waiting, s.idle = make([]*follower, 0, backend.ReadyCallers), make([]*follower, backend.ReadyCallers)
+	for i := range s.idle {
+		s.idle[i] = newFollower()
+	}
 }
 
 func (c *channel) Sleep(caller backend.Caller, number uint64, timeout time.Duration) error {
@@ -95,7 +108,7 @@ func (s *sleepers) join(caller backend.Caller, c *channel, number uint64) (f *fo
 	case last >= 0:
 		f, s.idle = s.idle[last], s.idle[:last]
 	default:
-		f = &follower{wake: make(chan struct{}, 1), timer: time.NewTimer(maxSleep)}
+		f = newFollower()
 	}
 	s.waiting = append(s.waiting, f)
 	return f, false

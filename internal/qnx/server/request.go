@@ -114,6 +114,7 @@ func (r *request) answer(bytes []byte) ([]byte, wire.Errno) {
 	case message.Type == wire.Notify:
 		return r.notify(message.Watch)
 	case message.Type == wire.Devctl:
+		r.server.commands.Add(1)
 		return r.devctl(message)
 	}
 	return nil, wire.ENOSYS

@@ -31,6 +31,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nvrm-go/nvrm/internal/backend"
@@ -82,11 +83,15 @@ type Server struct {
 	serving   sync.WaitGroup
 
 	allocations meter
+	commands    atomic.Uint64
 
 	mu       sync.Mutex
 	clients  map[*client]struct{}
 	accounts map[accountKey]*account
 }
+
+// Commands returns how many commands clients have sent. Watches and descriptors are not commands.
+func (s *Server) Commands() uint64 { return s.commands.Load() }
 
 // Start starts a resource manager in the state init-done. Clients can connect
 // as soon as it returns.

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/nvrm-go/nvrm/internal/backend"
 	"github.com/nvrm-go/nvrm/internal/qnx/wire"
 )
 
@@ -63,6 +64,9 @@ func Open(path string, connect []byte, maxSilence time.Duration, deadline time.T
 	}
 	for _, lane := range lanes {
 		c.lanes <- &socket{fd: lane}
+	}
+	for range backend.ReadyCallers {
+		c.timers <- time.NewTimer(maxSilence)
 	}
 	return c, nil
 }

@@ -79,6 +79,8 @@ type Server struct {
 	Board *sim.Board
 	// Stop shuts the server down, as SIGTERM would. The end of the test does too.
 	Stop func()
+	// Commands returns how many commands clients have sent.
+	Commands func() uint64
 }
 
 // Start starts a Server on a board from [sim.ForTest], whose findings fail the
@@ -105,6 +107,7 @@ func StartOver(t testing.TB, board *sim.Board, backend nvrmgpu.Backend, options 
 	if err != nil {
 		t.Fatal(err)
 	}
+	s.Commands = running.Commands
 	s.Stop = sync.OnceFunc(func() {
 		if err := running.Close(); err != nil {
 			t.Errorf("stopping the resource manager: %v", err)
