@@ -166,8 +166,7 @@ func (l *lab) sample(p probe) (map[string]float64, error) {
 	case err != nil:
 		return nil, err
 	case p.count != "":
-		exactly := "^Benchmark" + strings.ReplaceAll(p.arg, "/", "$/^") + "$"
-		line = append(line, "-test.run=^$", "-test.benchtime="+p.count, "-test.bench="+exactly)
+		line = append(line, benchmarkFlags(p.arg, p.count)...)
 	case p.arg != "":
 		line = append(line, p.arg)
 	}
@@ -176,6 +175,10 @@ func (l *lab) sample(p probe) (map[string]float64, error) {
 		err = fmt.Errorf("%v printed no %s", line, p.metric)
 	}
 	return figures, err
+}
+
+func benchmarkFlags(name, count string) []string {
+	return []string{"-test.run=^$", "-test.benchtime=" + count, "-test.bench=^Benchmark" + strings.ReplaceAll(name, "/", "$/^") + "$"}
 }
 
 func unitOf(metric string) string {
@@ -226,5 +229,9 @@ func (l *lab) measure(t target, rounds int) (row, error) {
 		r.Ratio = summarize(ratios, "")
 		r.Holds = r.Ratio.Median <= t.atMost
 	}
-	return r, nil
+	var err error
+	if t.counted.program != "" {
+		r.Instructions, err = l.instructions(t.counted)
+	}
+	return r, err
 }

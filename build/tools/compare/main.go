@@ -59,6 +59,8 @@ type row struct {
 	AtMost   float64  `json:"at_most,omitempty"` // without it, Holds means nothing
 	Holds    bool     `json:"holds"`
 	Missing  string   `json:"missing,omitempty"`
+	// Instructions is for one call of our side, where valgrind has counted them.
+	Instructions float64 `json:"instructions,omitempty"`
 }
 
 func run(chosen []target, rounds int, asJSON bool) error {
@@ -100,7 +102,11 @@ func run(chosen []target, rounds int, asJSON bool) error {
 			verdict = "holds"
 		}
 		baseline := strings.TrimSpace(r.Baseline.String() + " " + r.Against)
-		fmt.Printf("| %s | %s | %s | %s | %s | %s |\n", r.Name, r.Ours, baseline, r.Ratio, bound, verdict)
+		ours := r.Ours.String()
+		if r.Instructions > 0 {
+			ours += fmt.Sprintf(", %.0f instructions", r.Instructions)
+		}
+		fmt.Printf("| %s | %s | %s | %s | %s | %s |\n", r.Name, ours, baseline, r.Ratio, bound, verdict)
 	}
 	return nil
 }

@@ -1,5 +1,7 @@
 package main
 
+import "strings"
+
 // probe is one run of one program, and the figure to take from it.
 type probe struct {
 	program string
@@ -28,6 +30,8 @@ type target struct {
 	ours, baseline probe
 	unit           float64
 	atMost         float64
+	// counted, unless it is zero, is the benchmark whose instructions are given beside our time.
+	counted probe
 }
 
 func targets() []target {
@@ -46,17 +50,27 @@ func targets() []target {
 	}{
 		{"Enqueue a copy", call("EnqueueCopy", "100x"), 2},
 		{"Enqueue a launch", call("EnqueueLaunch", "60x"), 5},
+		{"Enqueue a launch through a binding", call("EnqueueBoundLaunch", "60x"), 5},
 		{"Launch a graph of 1 node", call("LaunchGraph/1", "100x"), 3},
 		{"Launch a graph of 1,000 nodes", call("LaunchGraph/1000", "7x"), 3},
+		{"Launch a graph of 1 node with four arguments", call("LaunchGraphWith/1", "30x"), 5},
+		{"Launch a graph of 100 nodes with four arguments", call("LaunchGraphWith/100", "7x"), 5},
+	}
+	addCounted := func(name string, ours probe, against string, baseline probe, atMost float64) {
+		add(name, ours, against, baseline, atMost)
+		// Valgrind would take minutes to simulate the long graphs.
+		if !strings.Contains(name, "nodes") {
+			list[len(list)-1].counted = ours
+		}
 	}
 	for _, d := range driver {
-		add(d.name, d.ours, cgoCall, cgo, d.cgoCalls)
+		addCounted(d.name, d.ours, cgoCall, cgo, d.cgoCalls)
 	}
 	add("Enqueue a launch", driver[1].ours, "PoCL", probe{"pocl", "enqueue", "", "ns/call"}, 0.1)
 	for _, d := range driver {
 		safety := d.ours
 		safety.program = "safety"
-		add(d.name+", safety build", safety, "standard", d.ours, 1.5)
+		addCounted(d.name+", safety build", safety, "standard", d.ours, 1.4)
 	}
 	add("A copy, from two goroutines on two streams", call("Streams/2", "40x"), "from one", call("Streams/1", "40x"), noVerdict)
 	add("The control for two goroutines: loops that share nothing", call("SeparateLoops/2", "40x"), "one", call("SeparateLoops/1", "40x"), noVerdict)
