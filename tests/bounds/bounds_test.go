@@ -3,6 +3,7 @@
 package bounds
 
 import (
+	"flag"
 	"os"
 	"regexp"
 	"runtime"
@@ -18,6 +19,8 @@ import (
 	"github.com/nvrm-go/nvrm/nvrmgpu/sim"
 	"github.com/nvrm-go/nvrm/tests/internal/calls"
 )
+
+var only = flag.String("call", "", "make only the calls whose names contain this")
 
 func TestMain(m *testing.M) {
 	runtime.MemProfileRate = 0
@@ -77,6 +80,7 @@ func TestEveryRuntimeCallFromItsFirstUse(t *testing.T) {
 			trials = append(trials, tableTrials(c)...)
 		}
 	}
+	trials = slices.DeleteFunc(trials, func(c trial) bool { return !strings.Contains(c.id, *only) })
 	table := documented(t)
 	for _, w := range ways {
 		t.Run(w.name, func(t *testing.T) {
