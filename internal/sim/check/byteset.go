@@ -11,14 +11,14 @@ const pageBytes = 16 << 10
 
 type bitmap [pageBytes / 64]uint64
 
-// set adds the bytes of a mask whose bit 0 stands for byte low. They all lie in the page.
-func (b *bitmap) set(low int, mask uint64) {
-	i, shift := uint(low)/64, uint(low)%64
-	b[i%uint(len(b))] |= mask << shift
-	// This is mask >> (64 - shift), in a form that needs no test for a shift of 64.
-	if rest := mask >> 1 >> (63 - shift); rest != 0 {
-		b[(i+1)%uint(len(b))] |= rest
-	}
+// set adds the bytes of a mask whose bit 0 stands for byte low, and reports whether any is new. They all lie in the page.
+func (b *bitmap) set(low int, mask uint64) bool {
+	first, next, shift := &b[uint(low)/64%uint(len(b))], &b[(uint(low)/64+1)%uint(len(b))], uint(low)%64
+	rest := mask >> 1 >> (63 - shift) // This is mask >> (64 - shift), in a form that needs no test for a shift of 64.
+	fresh := mask<<shift&^*first | rest&^*next
+	*first |= mask << shift
+	*next |= rest
+	return fresh != 0
 }
 
 // pools keeps storage for reuse, so that the steady state allocates nothing.

@@ -13,15 +13,16 @@ import (
 // alike, so a probe looks that up once and caches the window, much as a TLB would.
 type window struct {
 	low, high uint64
-	slice     uint64 // for which it holds
-	visit     *visit // nil if accesses are not remembered
+	slice     uint64      // for which it holds
+	visit     *visit      // nil if accesses are not remembered
+	plain     [modes]bool // an access in this mode needs only to be remembered
+	signals   bool        // it serves the accesses with sm.Access.Signals, and no others
+	noted     bool        // noteWrite has been told of a plain store to it
 	memory    *memory
 	offset    int             // of low in memory
 	violation Kind            // what an access here is guilty of, or 0
 	buffer    *buffer         // that holds it, or nil
 	after     *cubin.Variable // whose padding it is, or nil
-	signals   bool            // it serves the accesses with sm.Access.Signals, and no others
-	noted     bool            // noteWrite has been told of a plain store to it
 }
 
 // visitKey tells a probe's visits apart.
@@ -52,6 +53,10 @@ type Probe struct {
 
 	access *sm.Access // nil for the copy engine
 	lane   int        // of the access, while they are checked one by one
+
+	// The lanes of the access that touch a heap are checked together, under one lock.
+	inHeap    *heap
+	heapLanes uint32
 }
 
 // Probe returns the probe for one thread of the next slice of w, or nil if checks are off. Commit ends the slice.
@@ -138,8 +143,7 @@ func (p *Probe) Access(a *sm.Access) {
 		}
 	}
 	recent := &p.byInstruction[a.Offset/16%uint64(len(p.byInstruction))]
-	var inHeap *heap
-	var heapLanes uint32 // They are checked together, under one lock.
+	maySignal := m != reading && (a.Strong || a.Atomic || a.Fenced || p.work.oneBlock)
 	for i := range a.Pieces {
 		piece, w := &a.Pieces[i], recent[i&1]
 		address := a.First + piece.Offset
@@ -147,46 +151,53 @@ func (p *Probe) Access(a *sm.Access) {
 			w = p.window(address)
 			recent[i&1] = w
 		}
-		if m != reading && (!w.noted || a.Strong || a.Atomic || a.Fenced || p.work.oneBlock) {
+		if maySignal || m != reading && !w.noted {
 			p.noteWrite(w, 0)
 		}
-		v := w.visit
-		if v == nil && w.buffer != nil && w.buffer.variables != nil {
-			p.checkVariable(w, piece.Lanes)
-		}
-		if v == nil && w.buffer != nil && w.buffer.heap != nil {
-			if inHeap != w.buffer.heap && heapLanes != 0 {
-				p.checkHeap(inHeap, heapLanes)
-				heapLanes = 0
-			}
-			inHeap, heapLanes = w.buffer.heap, heapLanes|piece.Lanes
-		}
-		if uint64(piece.Length) > w.high-address || w.violation != 0 || v != nil && v.mayConflict[m] {
-			p.touchEach(piece.Lanes, m)
-			continue
-		}
-		if v == nil {
+		if !w.plain[m] || uint64(piece.Length) > w.high-address {
+			p.checkPiece(w, piece, m)
 			continue
 		}
 		// The piece lies in one window and can conflict with nothing, so it is only remembered.
+		v := w.visit
 		low, touched := int(address-v.base), &v.bytes[m]
 		high := low + piece.Length
 		v.noteRead(a)
-		if len(v.witnesses) < v.wanted {
-			v.witness(a, bits.TrailingZeros32(piece.Lanes), low, high, piece.Stride)
-		}
 		switch {
 		case piece.Length <= 64 && touched.bits != nil:
+			if !touched.bits.set(low, piece.Bytes) {
+				continue // an earlier access is the witness
+			}
 			touched.widen(low, high)
-			touched.bits.set(low, piece.Bytes)
 		case piece.Solid:
 			touched.add(&p.checker.pools, low, high)
 		default:
 			touched.useBitmap(&p.checker.pools, low, high).set(low, piece.Bytes)
 		}
+		if len(v.witnesses) < v.wanted {
+			v.witness(a, bits.TrailingZeros32(piece.Lanes), low, high, piece.Stride)
+		}
 	}
-	if heapLanes != 0 {
-		p.checkHeap(inHeap, heapLanes)
+	if p.heapLanes != 0 {
+		p.checkHeap(p.inHeap, p.heapLanes)
+		p.inHeap, p.heapLanes = nil, 0
+	}
+}
+
+// checkPiece checks a piece of the present access that takes more than being remembered. It starts in w.
+func (p *Probe) checkPiece(w *window, piece *sm.Piece, m mode) {
+	if w.visit == nil && w.buffer != nil && w.buffer.variables != nil {
+		p.checkVariable(w, piece.Lanes)
+	}
+	if w.visit == nil && w.buffer != nil && w.buffer.heap != nil {
+		if p.inHeap != w.buffer.heap && p.heapLanes != 0 {
+			p.checkHeap(p.inHeap, p.heapLanes)
+			p.heapLanes = 0
+		}
+		p.inHeap, p.heapLanes = w.buffer.heap, p.heapLanes|piece.Lanes
+	}
+	if w.visit != nil || w.violation != 0 || uint64(piece.Length) > w.high-(p.access.First+piece.Offset) {
+		p.touchEach(piece.Lanes, m)
 	}
 }
 
@@ -397,6 +408,9 @@ func (p *Probe) window(address uint64) *window {
 		w.visit = p.visit(visitKey{p.checker.page(m, offset), signals}, address-uint64(offset-start), mapping.Cacheable && shared)
 		if inside != nil && !p.work.mayReach(inside, address-uint64(offset-inside.low)) {
 			w.violation = OutOfBounds
+		}
+		for m := range modes {
+			w.plain[m] = w.violation == 0 && !w.visit.mayConflict[m]
 		}
 	}
 	return w

@@ -192,6 +192,20 @@ func (w *Worker) transfer(a *access, lanes uint32) {
 	}
 }
 
+// runInWindow runs a load or store that a Stop follows, and moves its window if need be. It reports whether one served.
+func (w *Worker) runInWindow(ops []vec.Op, a *access, lanes uint32) bool {
+	n := ops[0].Window
+	window := &w.code.open[n]
+	if window.Span = w.code.spans[n]; w.machine.Run(ops, 0) != 0 {
+		return true
+	}
+	if w.aim(n, a, lanes); w.machine.Run(ops, 0) != 0 {
+		return true
+	}
+	window.Span &= window.Keep
+	return false
+}
+
 // aim points an instruction's window at the memory around the first lane's address. Unless the kernel strays from
 // there, the vector code does this access, and all later ones too if they need no checking.
 func (w *Worker) aim(n uint32, a *access, lanes uint32) {

@@ -78,6 +78,14 @@ func (l *lowerer) bitCount(o sass.Operand, limit uint32) vec.Ref {
 	return l.with(vec.MinU, l.word(o), limit)
 }
 
+// shiftCount is bitCount for a plain shift, to which all counts from 32 up are the same.
+func (l *lowerer) shiftCount(o sass.Operand, limit uint32) vec.Ref {
+	if l.has(sass.Wrap) {
+		return l.bitCount(o, limit)
+	}
+	return l.word(o)
+}
+
 // funnelShift shifts the 64-bit C:A by B, and gives the low word or the high one. The type limits the count.
 func (l *lowerer) funnelShift(in *sass.Instruction) {
 	width, upper := in.Type.Bits(), l.has(sass.High)
@@ -88,7 +96,7 @@ func (l *lowerer) funnelShift(in *sass.Instruction) {
 	var value vec.Ref
 	switch {
 	case in.Mode == sass.Right && upper:
-		value = l.binary(shiftRight, high, by)
+		value = l.binary(shiftRight, high, l.shiftCount(in.B, width))
 	case in.Mode == sass.Right:
 		value = l.binary(vec.Or, l.binary(vec.ShiftRight, low, by), l.binary(vec.ShiftLeft, high, rest))
 		if width == 64 {
@@ -100,7 +108,7 @@ func (l *lowerer) funnelShift(in *sass.Instruction) {
 			value = l.binary(vec.Or, value, l.binary(vec.ShiftLeft, low, beyond))
 		}
 	default:
-		value = l.binary(vec.ShiftLeft, low, by)
+		value = l.binary(vec.ShiftLeft, low, l.shiftCount(in.B, width))
 	}
 	l.result(value)
 }
@@ -113,7 +121,7 @@ func (l *lowerer) extend(in *sass.Instruction) {
 
 // bitMask gives B ones, from bit A up.
 func (l *lowerer) bitMask(in *sass.Instruction) {
-	low, width := l.bitCount(in.A, 32), l.bitCount(in.B, 32)
+	low, width := l.shiftCount(in.A, 32), l.shiftCount(in.B, 32)
 	l.result(l.binary(vec.ShiftLeft, l.not(l.binary(vec.ShiftLeft, ones, width)), low))
 }
 

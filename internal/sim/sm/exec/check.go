@@ -174,7 +174,7 @@ func (w *Worker) onGlobalAccess(a *access, lanes uint32, bases wideRows, displac
 	r.Low, r.High, r.Displacement = bases.low, bases.high, displacement
 	w.checker.Access(r)
 	if w.global.history != nil && !a.texture {
-		w.noteGlobal(a)
+		w.noteGlobal(a, f)
 	}
 }
 

@@ -19,6 +19,7 @@ type footprint struct {
 	steps        vec.Row // from the low word of the first lane's address
 	below, above uint32  // the longest steps down and up
 	pieces       []sm.Piece
+	mapping      uint // where in historyView.mappings its latest access lay
 }
 
 // fits reports whether an access has this footprint. It takes the base of the first lane too.

@@ -45,7 +45,7 @@ func (w *Worker) startHistory() {
 }
 
 // noteGlobal checks and records the access that w.report describes, before it happens.
-func (w *Worker) noteGlobal(a *access) {
+func (w *Worker) noteGlobal(a *access, f *footprint) {
 	g, report := &w.global, &w.report
 	// Field by field, since the processor stalls on a wide copy of what it has just stored in parts.
 	g.data, g.now.block, g.now.time, g.now.offset, g.now.deed = a.data, g.block, w.races.now, uint32(report.Offset), fetched
@@ -62,13 +62,22 @@ func (w *Worker) noteGlobal(a *access) {
 		}
 		sparing = g.history.long.Load()
 	}
+	// Nearly always, one look at the mapping serves all the pieces.
+	m, whole := w.mappingOfAll(f)
+	if whole && sparing && w.passesOver(m) {
+		g.listened = g.listened || a.strong
+		return
+	}
 	if isScattered(report.Pieces) {
 		g.history.prefetch(report)
 	}
 	for i := range report.Pieces {
 		piece := &report.Pieces[i]
 		address := report.First + piece.Offset
-		if g.now.deed == stored && !w.noteStoreTo(address) || sparing && w.passesOver(address) {
+		if !whole && (g.now.deed == stored || sparing) {
+			m = w.mappingOf(address)
+		}
+		if g.now.deed == stored && !w.noteStoreTo(m) || sparing && w.passesOver(m) {
 			continue
 		}
 		if g.now.deed != stored || piece.Stride != 0 || piece.Lanes&(piece.Lanes-1) == 0 {

@@ -210,8 +210,8 @@ func (p *historyPage) add(l *line, r *record, bytes uint64) {
 		p.free = p.records[i].next
 	} else {
 		i = uint32(len(p.records))
-		p.records = slices.Grow(p.records, 1)[:i+1]
-		if ahead := int(i) + recordsAhead; ahead < cap(p.records) {
+		p.records = append(p.records, record{})
+		if ahead := int(i) + recordsAhead; ahead < cap(p.records) && i%2 == 0 { // two share a cache line
 			vec.Prefetch(&p.records[:ahead+1][ahead])
 		}
 	}

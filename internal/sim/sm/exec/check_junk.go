@@ -191,13 +191,21 @@ func (w *Worker) setShared(size int, lanes uint32, base *vec.Row, displacement, 
 	if before == 0 && pattern == 0 {
 		return
 	}
+	if size >= 4 && pattern == 0 { // the usual store
+		words, cleared := d.words, uint32(0)
+		for ; lanes != 0; lanes &= lanes - 1 {
+			if i := int((base[firstLane(lanes)] + displacement) / 4); i+size/4 <= len(words) {
+				for j, word := range words[i : i+size/4] {
+					cleared += min(word, 1)
+					words[i+j] = 0
+				}
+			}
+		}
+		d.count -= int(cleared)
+	}
 	for ; lanes != 0; lanes &= lanes - 1 {
-		offset := base[firstLane(lanes)] + displacement
-		if i := int(offset / 4); size != 4 || pattern != 0 || i >= len(d.words) {
+		if offset := base[firstLane(lanes)] + displacement; pattern != 0 || d.any(offset, size) {
 			d.set(offset, size, pattern)
-		} else if d.words[i] != 0 { // the usual store
-			d.words[i] = 0
-			d.count--
 		}
 	}
 	if (before == 0) != (d.count == 0) {
@@ -243,6 +251,15 @@ func (w *Worker) firstInDoubt(a *access, lanes uint32) int {
 // near is a quick test of whether any lane of a warp, active or not, points at a word that is in doubt.
 func (d *doubts) near(size int, base *vec.Row, displacement uint32) bool {
 	words, all := d.words, uint32(0)
+	if size == 16 {
+		for _, address := range base {
+			if i := int((address + displacement) / 4); i+4 <= len(words) {
+				four := (*[4]uint32)(words[i:])
+				all |= four[0] | four[1] | four[2] | four[3]
+			}
+		}
+		return all != 0
+	}
 	for step := uint32(0); step < uint32(size); step += 4 {
 		for _, address := range base {
 			if i := int((address + displacement + step) / 4); i < len(words) {

@@ -80,9 +80,19 @@ func (w *Worker) mappingOf(address uint64) *mappingUse {
 	return use
 }
 
+// mappingOfAll is mappingOf for the whole access in progress, which has this footprint. It may fail to find one.
+func (w *Worker) mappingOfAll(f *footprint) (*mappingUse, bool) {
+	known := &w.global.view.mappings
+	low, bytes := w.report.First-uint64(f.below), uint64(f.below)+uint64(f.above)
+	if m := &known[f.mapping%uint(len(known))]; low-m.base < m.size && low+bytes-m.base < m.size && f.lanes != 0 {
+		return m.use, true
+	}
+	f.mapping++ // The instruction's next accesses try the others in turn.
+	return nil, false
+}
+
 // passesOver reports whether a load can go unrecorded, because it is of what seems to be only an input.
-func (w *Worker) passesOver(address uint64) bool {
-	m := w.mappingOf(address)
+func (w *Worker) passesOver(m *mappingUse) bool {
 	if m == nil || m.stored.Load() {
 		return false
 	}
@@ -95,8 +105,7 @@ func (w *Worker) passesOver(address uint64) bool {
 
 // noteStoreTo makes later loads from the mapping count, and says so if earlier ones should have. It reports whether
 // there is a mapping.
-func (w *Worker) noteStoreTo(address uint64) bool {
-	m := w.mappingOf(address)
+func (w *Worker) noteStoreTo(m *mappingUse) bool {
 	if m != nil && !m.stored.Load() && !m.stored.Swap(true) && m.passedOver.Load() {
 		w.checker.Finding(w.describe(sm.LoadsPassedOver, w.report.Lanes))
 	}

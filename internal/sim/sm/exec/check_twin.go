@@ -274,15 +274,9 @@ func (w *Worker) accessInBoth(t *twin, in *instruction, op *vec.Op, lanes, other
 func (w *Worker) runAccess(in *instruction, op *vec.Op, lanes uint32) {
 	if op.Code != vec.Stop {
 		w.onAccess(in.access, lanes)
-		alone, window := w.junk.alone[:], &w.code.open[op.Window]
-		alone[0], window.Span = *op, w.code.spans[op.Window]
-		if w.machine.Run(alone, 0) != 0 {
+		if w.junk.alone[0] = *op; w.runInWindow(w.junk.alone[:], in.access, lanes) {
 			return
 		}
-		if w.aim(op.Window, in.access, lanes); w.machine.Run(alone, 0) != 0 {
-			return
-		}
-		window.Span &= window.Keep
 	}
 	in.step(w, lanes)
 }

@@ -265,57 +265,72 @@ func (l *lowerer) querySpace(in *sass.Instruction) {
 
 // copyToShared is cp.async, done at once. The lanes in which P does not hold read nothing, and store zeros.
 func (l *lowerer) copyToShared(in *sass.Instruction) {
-	size, zeroFill := int(in.Type.Bits()/8), l.has(sass.ZeroFill)
+	size := int(in.Type.Bits() / 8)
 	to, from := l.memoryOperand(shared), l.newAccess(global, in.From)
 	to.size, to.write, to.copies, from.size = size, true, true, size
-	reads := l.condition(in.P)
+	reads, short := l.condition(in.P), zero
+	if l.has(sass.ZeroFill) { // the low bits of the address count the last bytes, which are not read
+		short = l.nonZero(l.with(vec.And, l.with(vec.Add, from.base[0], uint32(from.displacement)), uint32(size-1)))
+	}
+	staged := l.newRows(registersOf(in.Type))
+	load, store := l.newMove(from, meaning(l, loads, in.Type), staged[0]), l.newMove(to, meaning(l, stores, in.Type), staged[0])
 	l.do(func(w *Worker, lanes uint32) {
-		var sources [warpSize][]byte // what each lane reads; the rest of its copy is zeros
-		bases, rest := w.wide(from.base), lanes&w.row(reads).Lanes()
-		var near reach
-		if rest != 0 {
-			near = w.reachOf(from, rest)
+		reading := lanes & w.lanesOf(reads)
+		whole := reading &^ w.row(short).Lanes()
+		for i := 0; whole != lanes && i < len(staged); i++ {
+			w.row(staged[i]).Fill(0)
 		}
-		if !zeroFill {
-			w.onGlobalAccess(from, rest, bases, uint64(from.displacement))
+		w.onGlobalAccess(from, whole, w.wide(from.base), uint64(from.displacement))
+		w.move(load, whole)
+		for rest := reading &^ whole; rest != 0 && w.fault == nil; rest &= rest - 1 {
+			w.loadShort(&load.access, firstLane(rest))
 		}
-		for ; rest != 0; rest &= rest - 1 {
-			lane := firstLane(rest)
-			source := bases.get(lane) + uint64(from.displacement)
-			var zeros uint64 // the last bytes, which are not read
-			if zeroFill {
-				zeros = source & uint64(size-1)
-				w.onGlobalAccess(&access{size: size - int(zeros)}, 1<<lane, bases, uint64(from.displacement)-zeros)
-			}
-			memory := near.at(source-zeros, size)
-			if memory == nil {
-				if memory = w.locate(from, lane, source-zeros); memory == nil {
-					return
-				}
-			}
-			sources[lane] = memory[:size-int(zeros)]
+		if w.fault == nil {
+			w.onAccess(to, lanes)
+			w.move(store, lanes)
+			w.onCopy(to, lanes)
 		}
-		w.onAccess(to, lanes)
-		near, bases = reach{bytes: w.shared}, w.wide(to.base)
-		for rest := lanes; rest != 0; rest &= rest - 1 {
-			lane := firstLane(rest)
-			address := uint64(bases.low[lane] + uint32(to.displacement))
-			memory := near.at(address, size)
-			if memory == nil {
-				w.locate(to, lane, address) // it faults
-				return
-			}
-			switch source := sources[lane]; len(source) {
-			case 16:
-				*(*[16]byte)(memory) = [16]byte(source)
-			case size:
-				copy(memory, source)
-			default:
-				clear(memory[copy(memory, source):])
-			}
-		}
-		w.onCopy(to, lanes)
 	})
+}
+
+// loadShort does one lane's load for a cp.async that ends in zeros.
+func (w *Worker) loadShort(a *access, lane int) {
+	address := w.addressOf(a, lane)
+	zeros := address & uint64(a.size-1)
+	part := access{size: a.size - int(zeros)}
+	w.onGlobalAccess(&part, 1<<lane, w.wide(a.base), uint64(a.displacement)-zeros)
+	var padded [16]byte
+	if memory := w.locate(a, lane, address-zeros); memory != nil {
+		copy(padded[:part.size], memory)
+		w.machine.Transfer(a.code, a.data, lane, padded[:])
+	}
+}
+
+// move is a load or store that is part of a step, with a window of its own.
+type move struct {
+	access
+	ops [2]vec.Op // the second is a Stop
+}
+
+func (l *lowerer) newMove(a *access, code vec.Code, data vec.Ref) *move {
+	m := &move{access: *a}
+	m.code, m.data = code, data
+	m.ops[0] = vec.Op{Code: code, D: data, A: a.base[0], B: a.base[1], Window: l.windows}
+	l.windows++
+	return m
+}
+
+// move does a move for some lanes, unseen by the checks.
+func (w *Worker) move(m *move, lanes uint32) {
+	if lanes == 0 {
+		return
+	}
+	active := w.machine.Active
+	w.machine.Active = lanes
+	if !w.runInWindow(m.ops[:], &m.access, lanes) {
+		w.transfer(&m.access, lanes)
+	}
+	w.machine.Active = active
 }
 
 // Every result and every copy is ready at once, so only the checks care for groups of copies and the waits for them.
