@@ -139,7 +139,7 @@ func (l *lowerer) converge(in *sass.Instruction) {
 	l.idles = l.unconditional()
 	l.control(func(w *Worker, lanes uint32) {
 		members := w.warp.convergence[n]
-		if members&lanes != 0 && members&w.warp.live&^lanes != 0 {
+		if members&lanes != 0 && members&w.warp.live&^lanes != 0 && !w.rejoin(lanes, n) {
 			w.wait(lanes, forConvergence, n)
 			w.warp.settle()
 		}

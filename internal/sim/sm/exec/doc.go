@@ -51,6 +51,8 @@
 // instruction used last. When one strays, the Worker translates the address and moves the window (access.go). What no
 // window can serve, such as an access that faults, is done lane by lane.
 //
+// A step that only serves the checks has a guard which holds only with a Checker, so other launches do not stop for it.
+//
 // # Checks
 //
 // With a Checker in the launch, the Worker also looks for mistakes that the hardware lets pass. Execution tells the

@@ -196,6 +196,23 @@ func (w *Worker) wait(lanes uint32, waits reason, key uint32) {
 	p.park(lanes, p.pc, waits, key)
 }
 
+// rejoin is the quick way through a BSYNC at the end of an if, where the latest parked path has all the other lanes of
+// the barrier and waits at the same place. It reports whether that is so.
+func (w *Worker) rejoin(lanes, barrier uint32) bool {
+	p := w.warp
+	last := len(p.parked) - 1
+	if last < 0 || lanes != p.active {
+		return false
+	}
+	q := &p.parked[last]
+	if q.waits != forConvergence || q.key != barrier || q.pc != w.pc()+sass.Size || q.lanes != p.convergence[barrier]&p.live&^lanes {
+		return false
+	}
+	w.leave().active |= q.lanes
+	p.parked = p.parked[:last]
+	return true
+}
+
 func (w *Worker) exit(lanes uint32) {
 	p := w.leave()
 	p.active &^= lanes
