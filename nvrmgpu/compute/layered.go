@@ -30,7 +30,8 @@ func (c *gpuContext) OpenModule(call *entry.Call, image []byte, attr *ModuleAttr
 	return openModule(call, c, image, attr)
 }
 
-func (b *buffer) Bytes(call *entry.Call) ([]byte, error) { return bufferBytes(call, b) }
+// Bytes is for a buffer that is neither GPUOnly nor shared.
+func (b *buffer) Bytes() []byte { return b.region.Expose() }
 
 // Function also returns the most shared memory that a block can have.
 func (m *module) Function(call *entry.Call, name string) (*Function, int, error) {

@@ -117,10 +117,7 @@ func (t *test) createWindow(call *entry.Call, gpu owner, label string) (err erro
 	}
 	window := handle.Of(t.window).Object()
 	t.parts = append(t.parts, window.Base())
-	bytes, err := window.Bytes(call)
-	if err != nil { //nvrm:defensive Bytes fails only for memory that is shared or GPUOnly.
-		return err
-	}
+	bytes := window.Bytes()
 	t.copies, t.reports = &memory.View[copyArea](bytes)[0], memory.View[report](bytes[reportsAt:])
 	return nil
 }

@@ -20,7 +20,11 @@ type placement struct {
 }
 
 func (p *placement) reset(sms int, health Health) {
-	p.Health, p.free = health, p.free[:0]
+	allFree := len(p.free) == sms && p.Busy == nil && health.Busy == nil
+	if p.Health = health; allFree { // as in the last launch
+		return
+	}
+	p.free = p.free[:0]
 	for sm := range sms {
 		if !slices.Contains(health.Busy, sm) {
 			p.free = append(p.free, sm)
