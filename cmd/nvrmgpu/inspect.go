@@ -29,12 +29,7 @@ func inspectCommand(a *app) *cobra.Command {
 	}
 	asJSON := jsonFlag(command)
 	command.RunE = func(_ *cobra.Command, args []string) error {
-		f, err := openLimited(args[0], cubin.MaxImageBytes)
-		if err != nil {
-			return err
-		}
-		defer func() { _ = f.Close() }()
-		image, err := io.ReadAll(io.LimitReader(f, cubin.MaxImageBytes+1))
+		image, err := readImage(args[0])
 		if err != nil {
 			return err
 		}
@@ -249,4 +244,14 @@ func (k *inspectedKernel) WriteText(w io.Writer) {
 	} else {
 		cli.Row(w, "    simulator", "lacks "+strings.Join(k.SimulatorLacks, ", "))
 	}
+}
+
+// readImage reads a module's file, and just enough of an endless one for the loader to refuse it.
+func readImage(path string) ([]byte, error) {
+	f, err := openLimited(path, cubin.MaxImageBytes)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = f.Close() }()
+	return io.ReadAll(io.LimitReader(f, cubin.MaxImageBytes+1))
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 
@@ -65,12 +64,7 @@ func (c *runCoverage) around(a *app, config machine.Config, run func(machine.Con
 }
 
 func expectModule(counts *tally.Tally, path string, sm int) error {
-	f, err := openLimited(path, cubin.MaxImageBytes)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = f.Close() }()
-	image, err := io.ReadAll(io.LimitReader(f, cubin.MaxImageBytes+1))
+	image, err := readImage(path)
 	if err != nil {
 		return err
 	}

@@ -36,6 +36,7 @@ type Group interface {
 
 // ChannelSpec describes a channel. Its memory outlives the channel.
 type ChannelSpec struct {
+	_ [0]func() // saves firmware a function for ==
 	// Ring holds the GPFIFO from offset 0: Entries entries, a power of two.
 	// The caller keeps SpareEntries of them free.
 	Ring    Memory

@@ -27,7 +27,8 @@ import (
 
 // Settings are the values that an operator can change without a rebuild.
 type Settings struct {
-	DefaultDevice int // the device that index -1 opens; -1 for the first listed
+	_             [0]func() // saves firmware a function for ==
+	DefaultDevice int       // the device that index -1 opens; -1 for the first listed
 	Timeout       time.Duration
 	Wait          Wait
 	Blocking      bool   // every enqueue waits for its work

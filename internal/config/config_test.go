@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -83,7 +84,7 @@ func TestVariablesWinOverProfileWinsOverDefaults(t *testing.T) {
 		keyCacheDir:      {Variable: "NVRM_GPU_CACHE_DIR"},
 		keyCacheMaxBytes: {File: sample, Program: "*"},
 	}
-	if s != want {
+	if !reflect.DeepEqual(s, want) {
 		t.Errorf("got  %+v\nwant %+v", s, want)
 	}
 }
@@ -269,7 +270,7 @@ func FuzzProfile(f *testing.F) {
 		for _, list := range all {
 			for _, a := range list {
 				var first, second Settings
-				if !first.set(a.key, a.text) || !second.set(a.key, first.get(a.key)) || first != second {
+				if !first.set(a.key, a.text) || !second.set(a.key, first.get(a.key)) || !reflect.DeepEqual(first, second) {
 					t.Errorf("%s: %q gives %+v, which prints as %+v", a.key, a.text, first, second)
 				}
 			}

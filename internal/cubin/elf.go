@@ -69,6 +69,7 @@ type section struct {
 }
 
 type symbol struct {
+	_           [0]func() // saves firmware a function for ==
 	name        string
 	kind        uint8
 	isKernel    bool

@@ -55,8 +55,9 @@ type content struct {
 
 // Variable is a __device__ or __constant__ variable.
 type Variable struct {
-	Name         string // as in the cubin
-	Demangled    string // such as vision::taps
+	_            [0]func() // saves firmware a function for ==
+	Name         string    // as in the cubin
+	Demangled    string    // such as vision::taps
 	Offset, Size int
 	Constant     bool
 }

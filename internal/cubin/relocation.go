@@ -35,6 +35,7 @@ func (f field) bytes() uint64 { return (uint64(f.to) + uint64(f.bits) + 7) / 8 }
 
 // relocation stores part of an address at an offset of the module.
 type relocation struct {
+	_ [0]func() // saves firmware a function for ==
 	field
 	at int
 	// The address is that of an offset in the section that starts at section.

@@ -50,6 +50,7 @@ type Receiver interface {
 
 // Call is one call of an entry point, or one step of a goroutine of the library.
 type Call struct {
+	_    [0]func() // saves firmware a function for ==
 	Held lockorder.Held
 	// InFlight says that the call is counted on its receiver. Such a call stops
 	// waiting when another goroutine closes the receiver.

@@ -12,6 +12,7 @@ import (
 
 // Record describes the error that ended the use of a domain.
 type Record struct {
+	_     [0]func() // saves firmware a function for ==
 	Err   *errs.Error
 	Time  time.Time
 	Stack string

@@ -11,6 +11,7 @@ type Work struct{ Kind, Name string }
 
 // Track holds the latest operations of one queue. It has one writer at a time.
 type Track struct {
+	_        [0]func() // saves firmware a function for ==
 	owner    Object
 	sequence *atomic.Uint64
 	next     uint

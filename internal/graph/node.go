@@ -31,6 +31,7 @@ func (n *Node) runsAlone() bool {
 
 // Transfer is a copy or a fill.
 type Transfer struct {
+	_ [0]func() // saves firmware a function for ==
 	// Commands has been planned, into this many pieces.
 	Commands hal.Transfer
 	Pieces   int

@@ -57,6 +57,7 @@ type Surface struct {
 // Transfer is a validated copy or fill of a box that is not empty. The copy
 // engine has no depth and 32-bit counts, so it runs as one or more pieces.
 type Transfer struct {
+	_                    [0]func() // saves firmware a function for ==
 	Dst, Src             Surface
 	Width, Height, Depth int
 	// FillBytes is the size of FillValue, or 0 for a copy.

@@ -52,6 +52,7 @@ type Heap struct {
 }
 
 type sizeClass struct {
+	_ [0]func() // saves firmware a function for ==
 	// available lists the slabs with a slot to give, and renewable those with
 	// enough newly dead slots to be worth a new view.
 	available, renewable list.List

@@ -12,6 +12,7 @@ import (
 
 // Space is a GPU address space.
 type Space struct {
+	_       [0]func() // saves firmware a function for ==
 	Device  *core.Device
 	Backend backend.AddressSpace
 	// SharesCachedMemory is set for good once the CPU or another device can see memory
@@ -78,6 +79,7 @@ func (m *Mapping) Free(call *entry.Call) error {
 // Block is an allocation that only its one mapping keeps alive: what the library
 // allocates for itself, and what compute's objects are made of.
 type Block struct {
+	_ [0]func() // saves firmware a function for ==
 	Mapping
 	// announced is the range that observers know the whole block as.
 	announced tools.Range
@@ -85,6 +87,7 @@ type Block struct {
 
 // BlockSpec says what kind of memory a block is, and what observers are told of it.
 type BlockSpec struct {
+	_         [0]func() // saves firmware a function for ==
 	Placement backend.Placement
 	GPUCached bool
 	Kind      tools.RangeKind

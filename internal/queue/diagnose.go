@@ -83,6 +83,7 @@ func (q *Queue) checkFinished(call *entry.Call) *errs.Error {
 
 // position says where a queue's work stands: at its oldest unfinished operation.
 type position struct {
+	_     [0]func() // saves firmware a function for ==
 	queue *Queue
 	// operation and kernel are for the fields of an error, and text for its message.
 	// They are empty if there is no unfinished operation.

@@ -22,6 +22,7 @@ const maxFenceConditions = 16
 // it is past the fence. Before any wait in the group succeeds, the backend is asked
 // about the fences that have been passed. A failed one faults the group.
 type importedFences struct {
+	_ [0]func() // saves firmware a function for ==
 	// The sequence numbers of the latest import, and of the latest fence that was
 	// passed and found good.
 	imported, checked atomic.Uint64

@@ -122,6 +122,7 @@ type Queue struct {
 // the group next stops or the queue is closed. Points refer to it, so what became
 // of an operation is known for as long as anyone can ask, and no longer.
 type epoch struct {
+	_     [0]func() // saves firmware a function for ==
 	queue *Queue
 	// resets is how often the group had been reset when the epoch began.
 	resets uint64

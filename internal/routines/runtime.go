@@ -42,6 +42,7 @@ type Runtime struct {
 
 // Spec describes a Runtime.
 type Spec struct {
+	_     [0]func() // saves firmware a function for ==
 	Space *memory.Space
 	// Uncached gives memory that the CPU and the GPU can use at the same time.
 	Uncached  *memory.Heap

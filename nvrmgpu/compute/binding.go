@@ -36,6 +36,7 @@ type boundRun struct{ from, to, size int }
 
 // boundHandle is a Slice, a *Texture or a *Surface in the struct.
 type boundHandle struct {
+	_        [0]func() // saves firmware a function for ==
 	from, to int
 	// name is its path, such as args.Frames[1].Luma.
 	name string

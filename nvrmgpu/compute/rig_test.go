@@ -11,7 +11,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/nvrm-go/nvrm/build/tags"
 	"github.com/nvrm-go/nvrm/internal/core"
 	"github.com/nvrm-go/nvrm/internal/entry"
 	"github.com/nvrm-go/nvrm/internal/handle"
@@ -93,12 +92,6 @@ func (r *rig) run(test func(*rig)) {
 	defer func() { _ = r.gpu.CloseAll() }() // The backend reports what that leaves behind.
 	r.stream = r.newStream()
 	test(r)
-}
-
-func (r *rig) standardOnly() {
-	if tags.Safety {
-		r.Skip("this is outside the safety subset")
-	}
 }
 
 func (r *rig) ok(results ...error) {

@@ -128,3 +128,26 @@ func ExampleRecent() {
 	// #6 Stream "left camera": nvrmgpu: Stream.Copy: bad parameter: the Copy is nil
 	// #7 Context "vision": Context.CloseAll
 }
+
+// A supervisor can pick the failures out of the records.
+func ExampleRecord() {
+	board, err := sim.New(nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	gpu, err := compute.Open(board.Backend(), &compute.ContextAttr{Label: "vision"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	_, _ = gpu.CreateBuffer(-1, nil) // Some part of the program drops this error.
+
+	for _, record := range safety.Recent(board.Backend()) {
+		if record.Error != "" {
+			fmt.Println(record.Call, "failed on", record.Label)
+		}
+	}
+	if err := errors.Join(gpu.CloseAll(), board.Close()); err != nil {
+		log.Fatal(err)
+	}
+	// Output: Context.CreateBuffer failed on vision
+}

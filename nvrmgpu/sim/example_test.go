@@ -92,3 +92,14 @@ func ExampleBoard_Hold() {
 	// done while held: false
 	// <nil>
 }
+
+// A bit that is stuck at 1 in the copy engine spoils every word that it writes.
+func ExampleUnit() {
+	board := must(sim.New(nil))
+	board.Inject(sim.Fault{Kind: sim.StuckBit, Unit: sim.CopyEngine, Bit: 0, StuckAt: 1})
+	fmt.Println(greet(board.Backend()))
+	if err := board.Close(); err != nil {
+		log.Fatal(err)
+	}
+	// Output: iello <nil>
+}

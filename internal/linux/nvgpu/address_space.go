@@ -30,7 +30,7 @@ func (d *device) CreateAddressSpace(caller backend.Caller) (backend.AddressSpace
 		VARangeStart: addressStart,
 		VARangeEnd:   addressEnd,
 	}
-	if err := d.call(&d.control, abi.AllocAS, ioctl.BytesOf(&args)); err != nil {
+	if err := d.gate.Ioctl(&d.control, abi.AllocAS, ioctl.BytesOf(&args)); err != nil {
 		return nil, err
 	}
 	space := &addressSpace{device: d}
@@ -45,7 +45,7 @@ func (d *device) CreateAddressSpace(caller backend.Caller) (backend.AddressSpace
 }
 
 func (s *addressSpace) mapSyncpoints() error {
-	if err := s.device.call(&s.file, abi.GetSyncROMap, ioctl.BytesOf(&s.syncpoints)); err != nil {
+	if err := s.device.gate.Ioctl(&s.file, abi.GetSyncROMap, ioctl.BytesOf(&s.syncpoints)); err != nil {
 		return err
 	}
 	size := uint64(s.syncpoints.SyncSize) * uint64(s.syncpoints.NumSyncpoints)
@@ -88,7 +88,7 @@ func (s *addressSpace) Map(caller backend.Caller, mem backend.Memory, spec backe
 	if spec.ReadOnly || m.dmabuf.ReadOnly {
 		args.Flags |= abi.MAP_BUFFER_ACCESS_READ_ONLY << abi.MAP_BUFFER_FLAGS_ACCESS_BITMASK_OFFSET
 	}
-	if err := s.device.call(&s.file, abi.MapBuffer, ioctl.BytesOf(&args)); err != nil {
+	if err := s.device.gate.Ioctl(&s.file, abi.MapBuffer, ioctl.BytesOf(&args)); err != nil {
 		return 0, err
 	}
 	if err := checkRange(abi.MapBuffer, args.Offset, uint64(m.size), addressEnd); err != nil {

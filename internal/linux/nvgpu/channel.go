@@ -76,7 +76,7 @@ func (c *channel) start(caller backend.Caller, epoch *epoch) error {
 		}
 	}
 	var syncpoint abi.GetUserSyncpointArgs
-	if err := c.device.call(&c.file, abi.GetUserSyncpoint, ioctl.BytesOf(&syncpoint)); err != nil {
+	if err := c.device.gate.Ioctl(&c.file, abi.GetUserSyncpoint, ioctl.BytesOf(&syncpoint)); err != nil {
 		return err
 	}
 	if err := checkRange(abi.GetUserSyncpoint, syncpoint.GPUVA, 4, kernelEnd); err != nil {
@@ -98,13 +98,13 @@ func (c *channel) open() error {
 	}
 	const graphicsRunlist = -1
 	args := abi.OpenChannelArgs{ChannelFD: graphicsRunlist}
-	if err := d.call(&d.control, abi.OpenChannel, ioctl.BytesOf(&args)); err != nil {
+	if err := d.gate.Ioctl(&d.control, abi.OpenChannel, ioctl.BytesOf(&args)); err != nil {
 		return err
 	}
 	if err := c.file.Adopt(args.ChannelFD, abi.OpenChannel); err != nil {
 		return err
 	}
-	if err := d.call(&c.space.file, abi.BindAS, ioctl.BytesOf(&abi.BindASArgs{ChannelFD: uint32(args.ChannelFD)})); err != nil {
+	if err := d.gate.Ioctl(&c.space.file, abi.BindAS, ioctl.BytesOf(&abi.BindASArgs{ChannelFD: uint32(args.ChannelFD)})); err != nil {
 		return err
 	}
 	return c.bind(&c.group.tsg, subcontext)
@@ -112,7 +112,7 @@ func (c *channel) open() error {
 
 func (c *channel) bind(tsg *linux.File, subcontext uint32) error {
 	args := abi.BindChannelArgs{ChannelFD: int32(c.file.FD()), SubcontextID: subcontext}
-	if err := c.device.call(tsg, abi.BindChannel, ioctl.BytesOf(&args)); err != nil {
+	if err := c.device.gate.Ioctl(tsg, abi.BindChannel, ioctl.BytesOf(&args)); err != nil {
 		return err
 	}
 	c.boundTo = tsg
@@ -122,7 +122,7 @@ func (c *channel) bind(tsg *linux.File, subcontext uint32) error {
 func (c *channel) setUpRing() error {
 	// The watchdog would kill long kernels, and time semaphore waits out.
 	args := abi.WatchdogArgs{WDTStatus: abi.IOCTL_CHANNEL_DISABLE_WDT}
-	if err := c.device.call(&c.file, abi.Watchdog, ioctl.BytesOf(&args)); err != nil {
+	if err := c.device.gate.Ioctl(&c.file, abi.Watchdog, ioctl.BytesOf(&args)); err != nil {
 		return err
 	}
 	if c.userMode {
@@ -133,7 +133,7 @@ func (c *channel) setUpRing() error {
 
 func (c *channel) setUpCompute() error {
 	d := c.device
-	if err := d.call(&c.file, abi.AllocObjCtx, ioctl.BytesOf(&abi.AllocObjCtxArgs{ClassNum: d.info.ComputeClass})); err != nil {
+	if err := d.gate.Ioctl(&c.file, abi.AllocObjCtx, ioctl.BytesOf(&abi.AllocObjCtxArgs{ClassNum: d.info.ComputeClass})); err != nil {
 		return err
 	}
 	// The kernel zeroes the notifier here.
@@ -142,14 +142,14 @@ func (c *channel) setUpCompute() error {
 		Size:   notifierBytes,
 		Mem:    uint32(c.statusMemory.dmabuf.FD()),
 	}
-	if err := d.call(&c.file, abi.SetErrorNotifier, ioctl.BytesOf(&notifier)); err != nil {
+	if err := d.gate.Ioctl(&c.file, abi.SetErrorNotifier, ioctl.BytesOf(&notifier)); err != nil {
 		return err
 	}
 	// We take the finest preemption on offer, because the kernel resets a long
 	// kernel that will not give way.
 	for _, mode := range [...]uint32{abi.COMPUTE_PREEMPTION_MODE_CILP, abi.COMPUTE_PREEMPTION_MODE_CTA} {
 		if d.traits.ComputePreemptionModeFlags&mode != 0 {
-			return d.call(&c.file, abi.SetPreemptionMode, ioctl.BytesOf(&abi.PreemptionModeArgs{ComputePreemptMode: mode}))
+			return d.gate.Ioctl(&c.file, abi.SetPreemptionMode, ioctl.BytesOf(&abi.PreemptionModeArgs{ComputePreemptMode: mode}))
 		}
 	}
 	return nil
@@ -193,7 +193,7 @@ func (c *channel) unbind() error {
 		if attempt > 1 {
 			time.Sleep(unbindPause)
 		}
-		err := c.device.call(c.boundTo, abi.UnbindChannel, ioctl.BytesOf(&ioctl.Int{Value: int32(c.file.FD())}))
+		err := c.device.gate.Ioctl(c.boundTo, abi.UnbindChannel, ioctl.BytesOf(&ioctl.Int{Value: int32(c.file.FD())}))
 		switch {
 		case err == nil, linux.IsErrno(err, syscall.EBUSY, syscall.ETIMEDOUT):
 			// With those two, a preemption timed out and the kernel has aborted the TSG.

@@ -42,11 +42,6 @@ type device struct {
 	sharing sharing // kept here, so that Sharing allocates nothing
 }
 
-// call makes an ioctl that may fail in a correct program.
-func (d *device) call(f *linux.File, request ioctl.Request, args []byte) error {
-	return d.gate.Ioctl(f, request, args)
-}
-
 // start opens the device's nodes. If it fails, Close frees what it has opened.
 func (d *device) start(caller backend.Caller) error {
 	err := d.node.openControl(d.gate, &d.control)
@@ -77,7 +72,7 @@ func (d *device) start(caller backend.Caller) error {
 // checked for sense first.
 func (d *device) describe() error {
 	var live abi.NumVSMsArgs
-	if err := d.call(&d.control, abi.NumVSMs, ioctl.BytesOf(&live)); err != nil {
+	if err := d.gate.Ioctl(&d.control, abi.NumVSMs, ioctl.BytesOf(&live)); err != nil {
 		return err
 	}
 	traits := &d.traits
@@ -156,7 +151,7 @@ func (d *device) Fences() (backend.Fences, error) {
 
 func (d *device) AvailableMemory(backend.Caller) (free, total int64, err error) {
 	args := abi.QueryHeapArgs{HeapMask: abi.HEAP_IOVMM}
-	if err := d.call(&d.nvmap, d.release.QueryHeapParams, ioctl.BytesOf(&args)); err != nil {
+	if err := d.gate.Ioctl(&d.nvmap, d.release.QueryHeapParams, ioctl.BytesOf(&args)); err != nil {
 		return 0, 0, err
 	}
 	if args.Total > math.MaxInt64 || args.Free > args.Total {

@@ -82,7 +82,7 @@ func (s *eventSource) subscribe(mask uint32) error {
 	if err := s.queue.Adopt(args.EventFD, abi.GetEventFD); err != nil {
 		return err
 	}
-	return s.manager.device.call(&s.queue, ioctl.SetNonBlocking, ioctl.BytesOf(&ioctl.Int{Value: 1}))
+	return s.manager.device.gate.Ioctl(&s.queue, ioctl.SetNonBlocking, ioctl.BytesOf(&ioctl.Int{Value: 1}))
 }
 
 func (s *eventSource) drain(caller backend.Caller) error {

@@ -58,7 +58,7 @@ func (g *group) start(caller backend.Caller) error {
 
 func (d *device) openTSG(tsg *linux.File) error {
 	var args abi.OpenTSGArgs
-	if err := d.call(&d.control, d.release.OpenTSG, ioctl.BytesOf(&args)); err != nil {
+	if err := d.gate.Ioctl(&d.control, d.release.OpenTSG, ioctl.BytesOf(&args)); err != nil {
 		return err
 	}
 	return tsg.Adopt(int32(args.TSGFD), d.release.OpenTSG)
@@ -69,7 +69,7 @@ func (g *group) schedule() error {
 	d := g.device
 	if g.spec.Interleave != 0 {
 		args := abi.InterleaveArgs{Level: uint32(g.spec.Interleave)}
-		if err := d.call(&g.tsg, abi.SetInterleave, ioctl.BytesOf(&args)); err != nil {
+		if err := d.gate.Ioctl(&g.tsg, abi.SetInterleave, ioctl.BytesOf(&args)); err != nil {
 			return err
 		}
 	}
@@ -77,7 +77,7 @@ func (g *group) schedule() error {
 		return nil
 	}
 	micros := min(max(g.spec.Timeslice.Microseconds(), 0), math.MaxUint32)
-	err := d.call(&g.tsg, abi.SetTimeslice, ioctl.BytesOf(&abi.TimesliceArgs{TimesliceUS: uint32(micros)}))
+	err := d.gate.Ioctl(&g.tsg, abi.SetTimeslice, ioctl.BytesOf(&abi.TimesliceArgs{TimesliceUS: uint32(micros)}))
 	if linux.IsErrno(err, syscall.EINVAL) {
 		return errs.Bad("Timeslice is %v; the kernel's limits are 1ms and 50ms unless root has changed them",
 			g.spec.Timeslice)
@@ -135,7 +135,7 @@ func (g *group) subcontext(space *addressSpace) (uint32, error) {
 	switch {
 	case d.release.CreatesSubcontexts:
 		args := abi.CreateSubcontextArgs{Type: abi.TSG_SUBCONTEXT_TYPE_ASYNC, ASFD: int32(space.file.FD())}
-		if err := d.call(&g.tsg, abi.CreateSubcontext, ioctl.BytesOf(&args)); err != nil {
+		if err := d.gate.Ioctl(&g.tsg, abi.CreateSubcontext, ioctl.BytesOf(&args)); err != nil {
 			return 0, err
 		}
 		id = args.VEID
@@ -161,7 +161,7 @@ func (g *group) remove(caller backend.Caller, c *channel) error {
 	// It is forgotten first: the kernel may free it with the channel, and a
 	// resource manager goes on using the group if stop ends in a fatal error.
 	delete(g.subcontexts, c.space)
-	return errs.First(c.stop(caller), d.call(&g.tsg, abi.DeleteSubcontext, ioctl.BytesOf(&abi.DeleteSubcontextArgs{VEID: id})))
+	return errs.First(c.stop(caller), d.gate.Ioctl(&g.tsg, abi.DeleteSubcontext, ioctl.BytesOf(&abi.DeleteSubcontextArgs{VEID: id})))
 }
 
 func (g *group) Stop(caller backend.Caller) error {

@@ -63,7 +63,7 @@ func (d *device) allocate(spec backend.MemorySpec) (*memory, error) {
 func (m *memory) allocate(spec backend.MemorySpec) error {
 	d := m.device
 	create := abi.Create64Args{Size64: uint64(spec.Size+pageBytes-1) &^ (pageBytes - 1)}
-	if err := d.call(&d.nvmap, abi.Create64, ioctl.BytesOf(&create)); err != nil {
+	if err := d.gate.Ioctl(&d.nvmap, abi.Create64, ioctl.BytesOf(&create)); err != nil {
 		return err
 	}
 	m.handle = uint32(create.Size64) // The handle comes back in the low half of the size.
@@ -81,7 +81,7 @@ func (m *memory) allocate(spec backend.MemorySpec) error {
 		Align:    pageBytes,
 		NUMANID:  anyNode,
 	}
-	if err := d.call(&d.nvmap, d.release.Alloc, ioctl.BytesOf(&alloc)); err != nil {
+	if err := d.gate.Ioctl(&d.nvmap, d.release.Alloc, ioctl.BytesOf(&alloc)); err != nil {
 		return err
 	}
 	if err := d.openDMABuf(&m.dmabuf.File, m.handle); err != nil {
@@ -101,7 +101,7 @@ func (m *memory) allocate(spec backend.MemorySpec) error {
 // openDMABuf makes a new dma-buf descriptor for a handle.
 func (d *device) openDMABuf(dmabuf *linux.File, handle uint32) error {
 	args := abi.HandleFDArgs{Handle: handle}
-	if err := d.call(&d.nvmap, abi.GetFD, ioctl.BytesOf(&args)); err != nil {
+	if err := d.gate.Ioctl(&d.nvmap, abi.GetFD, ioctl.BytesOf(&args)); err != nil {
 		return err
 	}
 	if args.FD != 0 {

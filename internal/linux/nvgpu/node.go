@@ -18,6 +18,7 @@ const (
 
 // gpuNode says where one GPU's device files are.
 type gpuNode struct {
+	_       [0]func() // saves firmware a function for ==
 	driver  *driver
 	control string
 	power   string // empty if there is none

@@ -16,6 +16,7 @@ const maxAge = 1 << 30
 
 // An epoch is one life of a group, from its creation or Restart until its Stop.
 type epoch struct {
+	_ [0]func() // saves firmware a function for ==
 	// hasImported spares Check the ledger's lock in a group that imports no fence.
 	hasImported atomic.Bool
 	// forcedResets counts those of the TSG. Each has advanced all its channels' syncpoints.

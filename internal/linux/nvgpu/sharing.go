@@ -35,7 +35,7 @@ func (m *memory) wrap(fd int) error {
 		return err
 	}
 	args := abi.HandleFDArgs{FD: int32(m.dmabuf.FD())}
-	if err := d.call(&d.nvmap, abi.FromFD, ioctl.BytesOf(&args)); err != nil {
+	if err := d.gate.Ioctl(&d.nvmap, abi.FromFD, ioctl.BytesOf(&args)); err != nil {
 		return linux.BlameDescriptor(err, fd, "is not a dma-buf", syscall.EINVAL, syscall.EBADF)
 	}
 	m.handle = args.Handle
@@ -87,7 +87,7 @@ func (m *memory) exportReadOnly() (int, error) {
 func (m *memory) newReadOnlyHandle() (uint32, error) {
 	d := m.device
 	args := abi.DupHandleArgs{Handle: m.handle, AccessFlags: abi.HANDLE_RO}
-	err := d.call(&d.nvmap, abi.DupHandle, ioctl.BytesOf(&args))
+	err := d.gate.Ioctl(&d.nvmap, abi.DupHandle, ioctl.BytesOf(&args))
 	if m.imported && linux.IsErrno(err, syscall.EINVAL) {
 		return 0, errForeign()
 	}

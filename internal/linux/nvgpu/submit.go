@@ -44,7 +44,7 @@ func (c *channel) setUpUserSubmit() error {
 		USERDDmabufFD:    int32(userd.dmabuf.FD()),
 		GPFIFODmabufFD:   int32(c.ring.dmabuf.FD()),
 	}
-	err = d.call(&c.file, d.release.SetupBind, ioctl.BytesOf(&args))
+	err = d.gate.Ioctl(&c.file, d.release.SetupBind, ioctl.BytesOf(&args))
 	c.user.token = args.WorkSubmitToken
 	return err
 }
@@ -67,7 +67,7 @@ func (c *channel) setUpKernelSubmit() error {
 		// Release 39 gives a user syncpoint only to a deterministic channel.
 		Flags: abi.CHANNEL_SETUP_BIND_FLAGS_DETERMINISTIC,
 	}
-	return c.device.call(&c.file, c.device.release.SetupBind, ioctl.BytesOf(&args))
+	return c.device.gate.Ioctl(&c.file, c.device.release.SetupBind, ioctl.BytesOf(&args))
 }
 
 func (c *channel) Ring(_ backend.Caller, put uint32) (backend.Submission, error) {

@@ -24,6 +24,7 @@ const (
 
 // scratch holds the arguments of ioctls that must not allocate.
 type scratch struct {
+	_     [0]func() // saves firmware a function for ==
 	flush abi.FlushL2Args
 	next  *scratch
 

@@ -29,6 +29,7 @@ const (
 
 // client is one connection to the kernel driver. Only its atomic fields change once it is open.
 type client struct {
+	_       [0]func() // saves firmware a function for ==
 	gate    *linux.Gate
 	health  *linux.Health
 	control linux.File

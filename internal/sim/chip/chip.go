@@ -149,16 +149,6 @@ func Named(name string) (*Chip, error) {
 	return nil, fmt.Errorf("the simulator has no chip %q; it has %s", name, known())
 }
 
-// ForSM returns a chip that executes this machine code, such as 87 for sm_87.
-func ForSM(sm int) (*Chip, error) {
-	for _, c := range chips {
-		if c.SM == sm {
-			return c, nil
-		}
-	}
-	return nil, fmt.Errorf("the simulator has no chip for sm_%d; it has %s", sm, known())
-}
-
 func known() string {
 	var names []string
 	for _, c := range chips {

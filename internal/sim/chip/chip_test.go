@@ -158,10 +158,4 @@ func TestAnUnknownChipIsRefusedByName(t *testing.T) {
 	if c, err := Named("ga100"); c != nil || !strings.Contains(fmt.Sprint(err), `"ga100"; it has ga10b (sm_87)`) {
 		t.Errorf("got %v, %v", c, err)
 	}
-	if c, err := ForSM(80); c != nil || !strings.Contains(fmt.Sprint(err), "sm_80") {
-		t.Errorf("got %v, %v", c, err)
-	}
-	if c, err := ForSM(72); err != nil || c.Name != "gv11b" {
-		t.Errorf("sm_72 gave %v, %v", c, err)
-	}
 }

@@ -43,9 +43,6 @@ func New(t testing.TB, adjust func(*sim.Attr)) Rig {
 // Backend returns the backend for a test that needs nothing else of the board.
 func Backend(t *testing.T) nvrmgpu.Backend { return New(t, nil).Backend }
 
-// Own is Backend for a test that changes the mode or locks down.
-func Own(t *testing.T) nvrmgpu.Backend { return Backend(t) }
-
 // Chosen returns the board that NVRM_TEST_TARGET asks for, and whether it is
 // behind a resource manager.
 func Chosen(t testing.TB) (attr sim.Attr, managed bool) {

@@ -37,5 +37,6 @@ func main() {
 		stream.Copy(&compute.Copy{Dst: compute.Region{Buffer: must(gpu.CreateBuffer(1, nil))}}),
 		kernels.Brighten(stream, kernels.BrightenShape(compute.Dim{X: 1}), small.BrightenArgs{Pixels: pixels}),
 		stream.Launch(&compute.Launch{Function: f}, compute.Value(1)), stream.Record(event), must(event.ExportFence()),
-		gpu.Recover(event.WaitUntil(time.Now())), stream.Synchronize(context.Background()), must(pixels.View()), gpu.CloseAll())
+		gpu.Recover(event.WaitUntil(time.Now())), stream.Synchronize(context.Background()), must(pixels.View()),
+		safety.Recent(backend), gpu.CloseAll())
 }
