@@ -41,13 +41,9 @@ func (e *EntryPoint) Unsupported() error {
 	return errs.InCall(e.Name, errs.New(errs.NotSupported, "the call is outside the safety subset"))
 }
 
-func (e *EntryPoint) checkMode(d *Domain) error {
-	if tags.Safety && e.Modes&(1<<d.step.Load()) == 0 {
-		return wrongMode(d)
-	}
-	return nil
-}
+func (e *EntryPoint) allowedIn(d *Domain) bool { return e.Modes&(1<<d.step.Load()) != 0 }
 
+//go:noinline
 func wrongMode(d *Domain) error {
 	return errs.New(errs.InvalidState, "the call is not allowed in mode %s", ModeNames[d.Step()])
 }
@@ -89,8 +85,8 @@ func (g *Gate) Enter(e *EntryPoint, latch *fatal.Latch, o *Object) error {
 	if !tags.Safety && lib.Observer.Call != nil {
 		g.observed, g.quiet, g.start = true, false, time.Now()
 	}
-	if err := e.checkMode(lib.domain); err != nil {
-		return err
+	if tags.Safety && !e.allowedIn(lib.domain) {
+		return wrongMode(lib.domain)
 	}
 	if !o.scope.Remote {
 		return nil
@@ -109,7 +105,10 @@ func (g *Gate) EnterDomain(e *EntryPoint, d *Domain) error {
 		return err
 	}
 	g.domain, g.Call.Scope, g.Call.Timeout = d, &d.scope, d.scope.Timeout
-	return e.checkMode(d)
+	if tags.Safety && !e.allowedIn(d) {
+		return wrongMode(d)
+	}
+	return nil
 }
 
 func (g *Gate) begin(latch *fatal.Latch) error {

@@ -16,6 +16,11 @@ import (
 // raised tells our own panics from everyone else's.
 type raised struct{ err *errs.Error }
 
+// CorruptHeader is the word that an object's header holds in place of its magic number.
+// To panic with one is to raise errs.FatalConsistency. Unlike a call of Raise, that leaves
+// the check small enough to be inlined.
+type CorruptHeader uint64
+
 // Raise ends the current call with a fatal error of the given kind. Callers
 // check tags.Safety first.
 func Raise(kind error, format string, args ...any) {
@@ -36,8 +41,11 @@ func OS(cause error, format string, args ...any) error {
 
 // Recovered turns the value of a recovered panic into the error it stands for.
 func Recovered(value any) *errs.Error {
-	if r, ok := value.(raised); ok {
+	switch r := value.(type) {
+	case raised:
 		return r.err
+	case CorruptHeader:
+		return errs.New(errs.FatalConsistency, "an object header holds %#x in place of its magic number", uint64(r))
 	}
 	return errs.New(errs.FatalUncheckedPanic, "%v", value)
 }

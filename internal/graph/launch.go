@@ -147,6 +147,14 @@ func (g *Graph) begin(e *queue.Encoder, state *hal.State, args *Arguments) bool 
 // pickImage returns an image that q may launch. With errImagesOurs it returns the
 // one whose launch q must wait for.
 func (g *Graph) pickImage(q *queue.Queue, patched bool) (int, error) {
+	// A launch with arguments takes the images in turn, so the oldest is usually idle.
+	oldest := g.latest + 1
+	if oldest == len(g.images) {
+		oldest = 0
+	}
+	if patched && g.images[oldest].launch.Over() {
+		return oldest, nil
+	}
 	// The images are looked at from the latest back, so the oldest of each kind wins.
 	ours, idle, anyTheirs := -1, -1, false
 	for age := range g.images {

@@ -104,12 +104,8 @@ func (h *Header) Live() bool {
 
 func (h *Header) verify() {
 	if tags.Safety && h.magic != magic {
-		corrupt(h.magic)
+		panic(fatal.CorruptHeader(h.magic))
 	}
-}
-
-func corrupt(found uint64) {
-	fatal.Raise(errs.FatalConsistency, "an object header holds %#x in place of %#x", found, uint64(magic))
 }
 
 // Enter counts a call in flight and reports whether the object is open. Leave

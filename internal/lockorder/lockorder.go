@@ -31,6 +31,8 @@ import (
 // rank is a lock's place in the order.
 type rank uint8
 
+func (r rank) bit() uint32 { return 1 << (r & 31) }
+
 // mutex is what each ranked lock holds.
 type mutex struct {
 	// This makes locks, and all that holds one, impossible to compare. The compiler then
@@ -40,12 +42,19 @@ type mutex struct {
 }
 
 func (m *mutex) lock(held *Held, r rank) {
-	held.add(r)
+	for i := range held.ranks {
+		if held.ranks[i]&^mayPrecede[r] != 0 {
+			violation(held.ranks[i], r)
+		}
+		held.ranks[i] |= r.bit()
+	}
 	m.mu.Lock()
 }
 
 func (m *mutex) unlock(held *Held, r rank) {
-	held.remove(r)
+	for i := range held.ranks {
+		held.ranks[i] &^= r.bit()
+	}
 	m.mu.Unlock()
 }
 
@@ -58,21 +67,6 @@ type Held struct {
 	ranks [tags.SafetyLength]uint32
 }
 
-func (held *Held) add(next rank) {
-	for i, ranks := range held.ranks {
-		if ranks&^mayPrecede[next] != 0 {
-			violation(ranks, next)
-		}
-		held.ranks[i] |= 1 << next
-	}
-}
-
-func (held *Held) remove(done rank) {
-	for i := range held.ranks {
-		held.ranks[i] &^= 1 << done
-	}
-}
-
 // MaySleep declares that the caller could block here, whether or not it does
 // this time. It must hold no lock.
 func (held *Held) MaySleep() {
@@ -83,6 +77,7 @@ func (held *Held) MaySleep() {
 	}
 }
 
+//go:noinline
 func violation(ranks uint32, next rank) {
 	fatal.Raise(errs.FatalLogic, "lock order broken: taking %s while holding %s", names[next], list(ranks))
 }

@@ -31,11 +31,11 @@ func TestEveryPairOfRanksFollowsTheDeclaredOrder(t *testing.T) {
 	for a, first := range names {
 		for b, second := range names {
 			var held Held
-			held.add(rank(a))
+			new(mutex).lock(&held, rank(a))
 			if precedes(strings.Split(string(text), "\n"), first, second) {
-				held.add(rank(b))
+				new(mutex).lock(&held, rank(b))
 			} else {
-				fataltest.Raises(t, errs.FatalLogic, "taking "+second+" while holding "+first, func() { held.add(rank(b)) })
+				fataltest.Raises(t, errs.FatalLogic, "taking "+second+" while holding "+first, func() { new(mutex).lock(&held, rank(b)) })
 			}
 		}
 	}

@@ -22,3 +22,9 @@ func SizeOf[T any]() int { return int(unsafe.Sizeof(*new(T))) }
 
 // At returns the T at an offset of b. If T holds a pointer, b is from BytesOf a value that has a T there.
 func At[T any](b []byte, offset int) *T { return (*T)(unsafe.Pointer(&b[offset])) }
+
+// FirstByte returns where *v starts, or nil.
+func FirstByte[T any](v *T) *byte { return (*byte)(unsafe.Pointer(v)) }
+
+// BytesAt returns the size bytes from first on, which belong to one object.
+func BytesAt(first *byte, size int) []byte { return unsafe.Slice(first, size) }

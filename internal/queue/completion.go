@@ -41,7 +41,9 @@ func (q *Queue) encodeOperation(op *Operation, encode func(*Encoder), number uin
 		encode(e)
 	}
 	length := len(e.Words) + completionWords
-	checkRoom(length <= room && e.usesEnd-q.usesHead <= uint64(op.Uses))
+	if tags.Safety && (length > room || e.usesEnd-q.usesHead > uint64(op.Uses)) {
+		outOfRoom()
+	}
 	completion := (*[completionWords]uint32)(e.Words[len(e.Words):length])
 	*completion = q.completion
 	hal.SetPayload(completion[:], number)

@@ -158,7 +158,8 @@ func (q *Queue) TrySubmit(call *entry.Call, op *Operation, encode func(*Encoder)
 	return Point{epoch, number}, nil
 }
 
-func checkRoom(fits bool) { fatal.Check(fits, "an operation stays in its room") }
+//go:noinline
+func outOfRoom() { fatal.Check(false, "an operation stays in its room") }
 
 // makeRoom reclaims what has finished. If the rings are still full, it returns the
 // point of the oldest operation and errFull.

@@ -30,15 +30,16 @@ const (
 type Arg struct {
 	kind  argKind
 	class class
-	// n is a pointer's offset, or a value's size.
+	// n is a pointer's offset, or else the size of what inline or large holds.
 	n      int
 	buffer *Buffer
 	// of is a *Texture, a *Surface, a Param's *input, or the reflect.Type of a value or
 	// of a Slice's elements. They share a field, since a launch copies its Args.
 	of any
 	// large holds a value past inlineBytes, the name of a type that is not plain,
-	// what is wrong with a Slice, or the struct of a Kernel's arguments.
-	large []byte
+	// what is wrong with a Slice, or the struct of a Kernel's arguments. It is no slice,
+	// because the compiler copies an Arg much faster while that has under 192 bytes.
+	large *byte
 	// inline holds a smaller value, or the size of a Slice.
 	inline [inlineBytes]byte
 }
@@ -47,8 +48,9 @@ type Arg struct {
 // Value(uint64(0)).
 //
 //nvrm:exempt
-func Ptr(b *Buffer, offsetBytes int) Arg {
-	return Arg{kind: argPointer, class: classPointer, buffer: b, n: offsetBytes}
+func Ptr(b *Buffer, offsetBytes int) (arg Arg) {
+	arg.kind, arg.class, arg.buffer, arg.n = argPointer, classPointer, b, offsetBytes
+	return arg
 }
 
 // Tex is the argument for a cudaTextureObject_t parameter.
@@ -72,21 +74,24 @@ func Value[T any](v T) (arg Arg) {
 	arg.kind, arg.class, arg.n, arg.of = argValue, valueClasses[t.Kind()], len(value), t
 	switch {
 	case arg.class == 0 || arg.class == classBytes && !isPlain(t):
-		arg.kind, arg.large = argNotPlain, []byte(t.String())
+		name := []byte(t.String())
+		arg.kind, arg.large, arg.n = argNotPlain, &name[0], len(name)
 	case len(value) > inlineBytes:
-		arg.large = bytes.Clone(value)
+		arg.large = &bytes.Clone(value)[0]
 	default:
 		copy(arg.inline[:], value)
 	}
 	return arg
 }
 
+func (a *Arg) held() []byte { return memory.BytesAt(a.large, a.n) }
+
 // sliceBytes returns the size of the Slice that the argument comes from.
 func (a *Arg) sliceBytes() int { return int(binary.LittleEndian.Uint64(a.inline[:])) }
 
 func (a *Arg) value() []byte {
 	if a.n > inlineBytes {
-		return a.large
+		return a.held()
 	}
 	return a.inline[:a.n]
 }

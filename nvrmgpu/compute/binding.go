@@ -165,9 +165,6 @@ func (h *boundHandle) view(args []byte) *imageView {
 
 // checkBound is the part of check that validates the struct of a Kernel, and the operands of its Record.
 func (v *launch) checkBound(owner *gpuContext, r *recorder, args []byte, operands []Arg) error {
-	if args == nil {
-		return errs.Bad("args is nil")
-	}
 	f := v.function
 	for i := range f.binding.pointers {
 		field := &f.binding.pointers[i]

@@ -215,6 +215,9 @@ func (g *recordedGraph) checkArguments(args []Arg) error {
 			return err
 		}
 	}
+	if g.mayOverlap == nil {
+		return nil
+	}
 	return g.checkOverlaps(func(i int) location {
 		l := args[i].buffer.object().location
 		l.offset += args[i].n
@@ -228,7 +231,7 @@ func (in *input) check(c *gpuContext, a *Arg) error {
 	goType := a.of
 	switch {
 	case a.kind == argBrokenSlice:
-		return errs.Bad("%s %s", argName(in.index), string(a.large))
+		return errs.Bad("%s %s", argName(in.index), string(a.held()))
 	case in.isParam && a.kind == argValue && goType == any(in.goType):
 		return nil
 	case in.isParam:

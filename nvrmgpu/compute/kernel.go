@@ -56,7 +56,7 @@ func (k Kernel[A]) Function() *Function { return k.plain }
 //
 //nvrm:through Stream.Launch
 func (k Kernel[A]) Launch(s *Stream, shape Shape, args *A) error {
-	return s.Launch(shape.Launch(k.bound), Arg{kind: argBound, large: bytesOrNil(args)})
+	return s.Launch(shape.Launch(k.bound), Arg{kind: argBound, large: memory.FirstByte(args), n: memory.SizeOf[A]()})
 }
 
 // Record is [Recorder.Launch] with the fields of args, whose Slices and textures may
@@ -66,12 +66,5 @@ func (k Kernel[A]) Launch(s *Stream, shape Shape, args *A) error {
 //
 //nvrm:through Recorder.Launch
 func (k Kernel[A]) Record(r *Recorder, shape Shape, args *A, operands ...Arg) error {
-	return r.Launch(shape.Launch(k.bound), append([]Arg{{kind: argBound, large: bytesOrNil(args)}}, operands...)...)
-}
-
-func bytesOrNil[A any](args *A) []byte {
-	if args == nil {
-		return nil
-	}
-	return memory.BytesOf(args)
+	return r.Launch(shape.Launch(k.bound), append([]Arg{{kind: argBound, large: memory.FirstByte(args), n: memory.SizeOf[A]()}}, operands...)...)
 }

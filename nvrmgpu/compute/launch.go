@@ -80,7 +80,10 @@ func (v *launch) check(owner *gpuContext, r *recorder, l *Launch, args []Arg) er
 		}
 	}
 	if f.binding != nil {
-		return v.checkBound(owner, r, args[0].large, args[1:])
+		if args[0].large == nil {
+			return errs.Bad("args is nil")
+		}
+		return v.checkBound(owner, r, args[0].held(), args[1:])
 	}
 	if len(args) != len(f.Params) {
 		return errs.Bad("kernel %s takes %s, but args has %d", f.Demangled, count(len(f.Params), "argument"), len(args))
@@ -193,9 +196,9 @@ func (v *launch) checkArg(owner *gpuContext, r *recorder, i int, arg *Arg) error
 		v.uses++
 		v.shape.Textured = true
 	case argNotPlain:
-		return errs.Bad("%s is a Value of type %s, which holds a pointer; pass memory with Ptr", argName(i), string(arg.large))
+		return errs.Bad("%s is a Value of type %s, which holds a pointer; pass memory with Ptr", argName(i), string(arg.held()))
 	case argBrokenSlice:
-		return errs.Bad("%s %s", argName(i), string(arg.large))
+		return errs.Bad("%s %s", argName(i), string(arg.held()))
 	default:
 		return errs.Bad("%s is a zero Arg; make one with Ptr, Value, Tex or Surf", argName(i))
 	}
@@ -248,7 +251,7 @@ func (f *function) parametersOffset() int { return f.kernel.BankOffset + f.Param
 // writeArgs puts validated arguments in a launch's parameters.
 func (f *function) writeArgs(parameters []byte, args []Arg) {
 	if f.binding != nil {
-		f.binding.write(parameters, args[0].large)
+		f.binding.write(parameters, args[0].held())
 		return
 	}
 	for i, parameter := range f.Params[:len(args)] {
@@ -292,7 +295,7 @@ func streamLaunch(call *entry.Call, s *stream, l *Launch, args ...Arg) error {
 			if arg := &args[i]; arg.kind == argPointer {
 				e.Use(&arg.buffer.object().resource)
 			} else if arg.kind == argBound {
-				f.binding.use(e, arg.large)
+				f.binding.use(e, arg.held())
 			} else if arg.kind != argValue {
 				arg.member().use(e)
 			}

@@ -116,7 +116,7 @@ func recordLaunch(call *entry.Call, r *recorder, l *Launch, args ...Arg) error {
 	f.writeArgs(node.Parameters, args)
 	var placed []placedArg
 	if f.binding != nil {
-		placed = f.binding.place(node.Parameters, args[0].large, args[1:])
+		placed = f.binding.place(node.Parameters, args[0].held(), args[1:])
 	} else {
 		for i := range args {
 			placed = append(placed, placedArg{Arg: args[i], offset: f.Params[i].Offset, asRow: f.UsesAsRow(i)})

@@ -118,7 +118,8 @@ func (s Slice[T]) View() ([]T, error) {
 func (s Slice[T]) Arg() (arg Arg) {
 	switch {
 	case s.broken != 0:
-		return Arg{kind: argBrokenSlice, large: []byte(s.fault())}
+		fault := []byte(s.fault())
+		return Arg{kind: argBrokenSlice, large: &fault[0], n: len(fault)}
 	case s.buffer == nil:
 		return Arg{kind: argValue, class: classPointer, n: pointerBytes}
 	}
