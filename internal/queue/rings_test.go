@@ -154,3 +154,14 @@ func TestReclaimingFromAFullRingKeepsTheRecordsOfUnfinishedWork(t *testing.T) {
 		}
 	})
 }
+
+// SetMode may have taken the list of queues just before one was closed.
+func TestAClosedQueueIsNotTouched(t *testing.T) {
+	inGroup(t, func(r *rig) {
+		q := r.queue(Spec{})
+		q.stop(r.Call(), true)
+		q.words[len(q.words)-hal.DataAlign/4] = 7
+		q.touch(r.Call())
+		r.Is("7", q.words[len(q.words)-hal.DataAlign/4])
+	})
+}

@@ -165,6 +165,28 @@ func (trial trial) measure(t *testing.T, w way, starved bool) (c cost) {
 	return c
 }
 
+func TestEachImportWithASliceAddsTwoSystemCalls(t *testing.T) {
+	t.Attr("verifies", "SR-75")
+	s := newScene(t, ways[0])
+	defer s.scope.End()
+	export := calls.Named("nvrmgpu.Fence.Export")
+	handles := s.Handles(export)
+	var frames []*compute.Buffer
+	for range 3 {
+		frames = append(frames, s.make("compute.Context.ImportBuffer").(*compute.Buffer))
+		must(frames[len(frames)-1].Bytes())
+	}
+	s.meter.on.Store(true)
+	for closed, frame := range []*compute.Buffer{nil, frames[1], frames[0], frames[2]} {
+		check(frame.Close())
+		before := s.meter.calls.Load()
+		must(export.Invoke(s.Env, handles...))
+		if got, want := s.meter.calls.Load()-before, int64(1+2*(len(frames)-closed)); got != want {
+			t.Errorf("with %d imports closed, an export made %d system calls, want %d", closed, got, want)
+		}
+	}
+}
+
 // The control shows that the count would see the faults.
 func TestTheRingsAreTouchedAsInitEnds(t *testing.T) {
 	t.Attr("verifies", "SR-76")

@@ -37,9 +37,10 @@ type farFence struct {
 	resetsBefore uint64 // the epoch's forced resets from before the run
 
 	// These are made beforehand, so that an export allocates nothing.
-	watch func() // the watcher
-	tick  *time.Timer
-	quit  chan struct{} // closed when ending is set
+	watch    func() // the watcher
+	tick     *time.Timer
+	quit     chan struct{} // closed when ending is set
+	quitOnce sync.Once
 
 	mu      lockorder.FarFence
 	number  uint64 // 0 if no fence has been far
@@ -156,10 +157,8 @@ func (c *channel) tendFarFence(caller backend.Caller, r *run) bool {
 // endWatcher refuses further far fences, and waits until the watcher has gone.
 func (far *farFence) endWatcher(caller backend.Caller) error {
 	far.mu.Lock(&caller.Held)
-	if !far.ending {
-		far.ending = true
-		close(far.quit)
-	}
+	far.ending = true
+	far.quitOnce.Do(func() { close(far.quit) })
 	far.mu.Unlock(&caller.Held)
 	far.watcher.Wait()
 	return far.crash

@@ -46,7 +46,7 @@ func (*fences) Import(
 	s := d.scratch.get(caller)
 	defer d.scratch.put(caller, s)
 	points, err := d.extractPoints(s, fd, min(len(into), maxFencePoints))
-	if err == syscall.EINVAL || err == syscall.EBADF {
+	if linux.IsErrno(err, syscall.EINVAL, syscall.EBADF) {
 		return c.importWithoutPoints(caller, r, s, fd, sequence, into)
 	}
 	if err != nil {
