@@ -110,7 +110,7 @@ func TestReadsAndWritesOfImportedMemoryAreBracketed(t *testing.T) {
 			refused(t, call(), nvrmgpu.ErrResource, "DMA_BUF_IOCTL_SYNC")
 		}
 	}
-	refused(t, rig.Board.WriteDMABuf(fd, -1, got), nvrmgpu.ErrBadParameter, "offset is -1")
+	refused(t, rig.Board.WriteDMABuf(fd, -1, got), nvrmgpu.ErrBadParameter, "offsetBytes is -1")
 	refused(t, rig.Board.WriteDMABuf(1<<20, 0, got), nvrmgpu.ErrBadParameter, "dma-buf")
 }
 
