@@ -20,3 +20,13 @@ func TestAnEventKeepsItsLatestRecordWhicheverItHearsOfLast(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEventFollowsOnlyItsFirstGraphs(t *testing.T) {
+	var e Event
+	var call entry.Call
+	for i := range maxFollowed + 2 {
+		if follows := e.follow(&call, new(Graph)); follows != (i < maxFollowed) {
+			t.Errorf("that it follows graph %d is %v", i, follows)
+		}
+	}
+}

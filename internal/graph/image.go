@@ -94,6 +94,7 @@ func (m *image) encode() (words int, patches []patch) {
 	room := memory.View[uint32](m.bytes[l.commands:])
 	w, data := room[:0], l.data
 	var launches chain
+	lanes := 0 // of the node before
 	for i := range nodes {
 		n := &nodes[i]
 		if m.graph.chains(&launches, n) {
@@ -101,25 +102,24 @@ func (m *image) encode() (words int, patches []patch) {
 		} else {
 			launches = chain{first: n.Launch, last: data, lane: n.lane}
 			if i > 0 && n.start != beside {
-				w = clearLanes(beginNode(w, m.address, i), m.address, nodes[i-1].lanes)
+				w = clearLanes(beginNode(w, m.address, i), m.address, lanes)
 			}
 			w = m.encodeNode(w, i, data, found)
 		}
 		launches.reportLane(n, i, m.bytes, m.address)
-		data += n.dataBytes()
+		data, lanes = data+n.dataBytes(), n.lanes
 	}
 	if !tags.Safety && m.graph.Traced {
 		w = hal.TimestampWhenIdle(w, m.address+uint64(l.timeOf(len(nodes))))
 	}
 	// The progress words go back to 0, for a launch that has not started. That also gives
 	// a graph with no node some commands, since a segment cannot be empty.
-	switch last := len(nodes) - 1; {
-	case last > 0 && nodes[last].lanes > 1:
-		w = clearLanes(beginNode(w, m.address, 0), m.address, nodes[last].lanes)
-	case last > 0 && launches.first != nil:
+	switch {
+	case len(nodes) == 1: // Its word has stayed 0.
+	case launches.first != nil && lanes <= 1:
 		launches.report(m.bytes, m.address, 0)
-	case last != 0:
-		w = beginNode(w, m.address, 0)
+	default:
+		w = clearLanes(beginNode(w, m.address, 0), m.address, lanes)
 	}
 	fatal.Check(len(w) <= len(room), "a graph's commands stay in their room")
 	return len(w), patches

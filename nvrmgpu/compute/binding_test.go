@@ -3,6 +3,8 @@ package compute
 import (
 	"testing"
 
+	"github.com/nvrm-go/nvrm/internal/handle"
+	"github.com/nvrm-go/nvrm/internal/kernels"
 	"github.com/nvrm-go/nvrm/nvrmgpu"
 )
 
@@ -54,7 +56,7 @@ func TestBindRefusesATypeOrATagThatSaysNothingUsable(t *testing.T) {
 		}](r), badTag)
 		r.ok(bindBlend[struct {
 			Flag bool `cuda:"offset=31,size=1"`
-			P    ints `cuda:"offset=32,size=8"`
+			P    ints `cuda:"offset=32,size=8,unknown=4"`
 		}](r))
 	})
 }
@@ -79,5 +81,19 @@ func TestABoundKernelInAGraphTakesANullSliceAndParamsOfItsFieldsTypes(t *testing
 		})
 		r.ok(r.stream.LaunchGraphWith(g, Value(int16(3))))
 		holds(r, sum, 121)
+	})
+}
+
+func TestNeighbouringValuesOfABoundKernelAreCopiedAsOne(t *testing.T) {
+	type args struct {
+		N     int32
+		Alpha float32
+		X, Y  Slice[float32]
+	}
+	onBoard(t, func(r *rig) {
+		saxpy, y := must(Bind[args](must(r.gpu.OpenModule(kernels.Fatbin("saxpy"), nil)), "saxpy")), sliceWith[float32](r, 1)
+		r.ok(saxpy.Launch(r.stream, oneThread, &args{N: 1, Alpha: 10, X: sliceWith[float32](r, 2), Y: y}))
+		holds(r, y, 21)
+		equal(r, "the count of copies", len((*handle.Ref[function])(saxpy.bound).Object().binding.runs), 1)
 	})
 }

@@ -2,6 +2,7 @@ package compute
 
 import (
 	"fmt"
+	"syscall"
 	"testing"
 
 	"github.com/nvrm-go/nvrm/internal/testutil/fake"
@@ -37,6 +38,8 @@ func TestAnObserverHearsOnceThatAnAddressIsKnown(t *testing.T) {
 func TestASharedBufferIsUndoneIfItsDescriptorCannotBeClosed(t *testing.T) {
 	onFake(t, func(r *rig, backend *fake.Backend) {
 		b := must(r.gpu.CreateBuffer(1, &BufferAttr{Dedicated: true}))
+		fd := must(b.Export())
+		defer func() { r.ok(must(r.context().device.Backend.Sharing()).CloseExport(r.lateCall().Backend(), fd)) }()
 		before := backend.Objects()
 		for _, failing := range [][]fake.Request{{fake.Close}, {fake.ExportMemory}, {fake.ImportMemory}, {fake.ImportMemory, fake.Close}} {
 			for _, request := range failing {
@@ -68,5 +71,20 @@ func TestTheLimitsOfStagingBytes(t *testing.T) {
 		} {
 			r.judged(errorOf(r.gpu.CreateStream(&StreamAttr{StagingBytes: size})), refusal)
 		}
+	})
+}
+
+func TestSharedPagesStayCachedUntilTheirLastBufferIsClosed(t *testing.T) {
+	onBoard(t, func(r *rig) {
+		fd := must(r.board.CreateDMABuf(1))
+		importing := func(ask, want bool) *Buffer {
+			r.Helper()
+			b := must(r.gpu.ImportBuffer(fd, &ImportAttr{GPUCached: ask}))
+			equal(r, "that it is cached", b.object().cached, want)
+			return b
+		}
+		first, second := importing(true, true), importing(false, true)
+		r.ok(first.Close(), importing(false, true).Close(), second.Close())
+		r.ok(importing(false, false).Close(), syscall.Close(fd))
 	})
 }

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -12,7 +14,10 @@ import (
 	"github.com/nvrm-go/nvrm/internal/hal"
 	"github.com/nvrm-go/nvrm/internal/handle"
 	"github.com/nvrm-go/nvrm/internal/queue"
+	"github.com/nvrm-go/nvrm/internal/testutil/fake"
+	"github.com/nvrm-go/nvrm/internal/tools"
 	"github.com/nvrm-go/nvrm/nvrmgpu"
+	"github.com/nvrm-go/nvrm/nvrmgpu/sim"
 )
 
 var oneCopy = &GraphAttr{Copies: 1}
@@ -217,6 +222,117 @@ func TestAnEventThatAGraphRecordsTwiceHasTheLaterTime(t *testing.T) {
 		r.ok(r.stream.LaunchGraph(g, r.buffer(1)), twice.Synchronize(r.Context()))
 		if elapsed := must(twice.Since(between)); elapsed <= 0 {
 			r.Errorf("it is %v after the event between its records", elapsed)
+		}
+	})
+}
+
+func TestAnEventKeepsItsTimeWhileBranchesRun(t *testing.T) {
+	onBoard(t, func(r *rig) {
+		before, inside, after, kernel := r.event(), r.event(), r.event(), launching(r.oneThread(featureKernels, "empty"))
+		g := r.graph(nil, inOrder(recording(inside), parallel(kernel, kernel, kernel)))
+		r.ok(r.stream.Record(before), r.stream.LaunchGraph(g), r.stream.Record(after), after.Synchronize(r.Context()))
+		if first, second := must(inside.Since(before)), must(after.Since(inside)); first <= 0 || second <= 0 {
+			r.Errorf("the events are %v and %v apart", first, second)
+		}
+	})
+}
+
+func TestALaunchAfterAResetStandsAtItsFirstNode(t *testing.T) {
+	onBoard(t, func(r *rig) {
+		fill, kernel := filling(fillOf(r.buffer(1), 1, 1)), launching(r.oneThread(featureKernels, "empty"))
+		g := r.graph(oneCopy, inOrder(fill, fill, parallel(kernel, kernel)))
+		r.board.Inject(sim.Fault{Kind: sim.Hang, After: 1})
+		r.ok(r.stream.LaunchGraph(g))
+		r.fails(r.stream.Synchronize(r.Context()), nvrmgpu.ErrTimeout, "graph, node 1: fill: ")
+		r.ok(r.gpu.Reset())
+		defer r.board.Hold()()
+		r.ok(r.stream.LaunchGraph(g))
+		r.fails(r.stream.Synchronize(r.Context()), nvrmgpu.ErrTimeout, "graph, node 0: fill: ")
+	})
+}
+
+// The times of these graphs end on both sides of a boundary at which the commands start.
+func TestATracedGraphTimesEachNodeAndNeverWaitsForACopy(t *testing.T) {
+	var nodes atomic.Int32
+	onBoardWith(t, observing(tools.Observer{Span: func(s tools.Span) {
+		if s.Node {
+			nodes.Add(1)
+		}
+	}}), func(r *rig) {
+		r.standardOnly()
+		word := sliceWith[byte](r, 0)
+		for count := 14; count <= 17; count++ {
+			g := r.graph(oneCopy, inOrder(slices.Repeat([]step{filling(fillOf(word.Buffer(), 1, byte(count)))}, count)...))
+			release := r.stall(r.stream)
+			r.ok(r.stream.LaunchGraph(g), r.stream.LaunchGraph(g))
+			release()
+			holds(r, word, byte(count))
+			nodes.Store(0)
+			r.ok(r.stream.LaunchGraph(g), r.stream.Synchronize(r.Context()))
+			equal(r, "the count of nodes timed", int(nodes.Load()), count)
+		}
+	})
+}
+
+// blockedWriter's Write returns once it is closed.
+type blockedWriter chan struct{}
+
+func (w blockedWriter) Write(text []byte) (int, error) {
+	<-w
+	return len(text), nil
+}
+
+func TestAGraphThatPrintsNothingDoesNotWaitForAnotherStreamsOutput(t *testing.T) {
+	var output blockedWriter
+	onBoardWith(t, setup{output: &output}, func(r *rig) {
+		r.standardOnly()
+		output = make(blockedWriter) // A channel belongs to the clock under which it is made.
+		printing := r.newStream()
+		quiet := r.graph(nil, launching(r.oneThread(featureKernels, "empty")))
+		r.ok(printing.Launch(r.oneThread("../../internal/cubin/testdata/printf.cubin", "calls"), Value(uint64(0))))
+		printed := fake.Go(func() error { return printing.Synchronize(r.Context()) })
+		r.ok(r.stream.LaunchGraph(quiet), r.stream.Synchronize(r.Context()))
+		close(output)
+		r.ok(printed())
+	})
+}
+
+func TestAnInputMayNotMakeACopyOverlapAFixedBuffer(t *testing.T) {
+	onBoard(t, func(r *rig) {
+		b := r.buffer(16)
+		fixed := Region{Buffer: b, OffsetBytes: 8}
+		from := r.graph(nil, func(rec *Recorder) error { return rec.Copy(copyOf(fixed, Region{Buffer: rec.Input(4)}, 4)) })
+		to := r.graph(nil, func(rec *Recorder) error { return rec.Copy(copyOf(Region{Buffer: rec.Input(4)}, fixed, 4)) })
+		for offset, refusal := range map[int]string{4: "", 5: "in node 0: Dst and Src overlap", 11: "overlap", 12: ""} {
+			r.judged(r.stream.LaunchGraphWith(from, Ptr(b, offset)), refusal)
+			r.judged(r.stream.LaunchGraphWith(to, Ptr(b, offset)), refusal)
+		}
+	})
+}
+
+func TestAValueAndASliceOfOneTypeDoNotStandForEachOther(t *testing.T) {
+	onBoard(t, func(r *rig) {
+		g := r.graph(nil, func(rec *Recorder) error {
+			InputOf[int32](rec, 1)
+			Param[int32](rec)
+			return nil
+		})
+		slice, value := sliceWith[int32](r, 0).Arg(), Value(int32(0))
+		r.ok(r.stream.LaunchGraphWith(g, slice, value))
+		r.refused(r.stream.LaunchGraphWith(g, value, value), "args[0] is a Value of type int32")
+		r.refused(r.stream.LaunchGraphWith(g, slice, slice), "args[1] is a Slice of int32")
+	})
+}
+
+func TestAnInputIsAlignedByItsAddressAndNotItsOffset(t *testing.T) {
+	onBoard(t, func(r *rig) {
+		table, read := must(r.module(featureKernels).OpenVariable("table")), r.oneThread(workloadKernels, "read_texture")
+		equal(r, "the address modulo 32", must(table.Info()).Address%32, 4)
+		g := r.graph(nil, func(rec *Recorder) error {
+			return rec.Launch(read, Ptr(r.buffer(4), 0), Tex(must(r.gpu.CreateTexture(TextureSource{Buffer: rec.Input(1), Width: 1}, nil))))
+		})
+		for _, offset := range []int{0, 4} {
+			r.refused(r.stream.LaunchGraphWith(g, Ptr(table, offset)), "aligned to 32")
 		}
 	})
 }

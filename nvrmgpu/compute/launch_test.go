@@ -3,6 +3,8 @@ package compute
 import (
 	"strings"
 	"testing"
+
+	"github.com/nvrm-go/nvrm/nvrmgpu"
 )
 
 // recorded returns the error of a launch that is validated and never runs.
@@ -78,4 +80,53 @@ func TestAValueKeepsItsBytesOnBothSidesOfTheInlineLimit(t *testing.T) {
 	if n := testing.AllocsPerRun(1, func() { inline = Value([inlineBytes]byte{}) }); n != 0 {
 		t.Errorf("a value of 128 bytes allocates %v times", n)
 	}
+}
+
+func TestAKernelRunsWithAllTheSharedMemory(t *testing.T) {
+	onBoardWith(t, unchecked, func(r *rig) {
+		mix, word := r.oneThread(workloadKernels, "mix"), sliceWith[uint32](r, 1)
+		mix.SharedBytes = orinSharedBytes
+		r.ok(r.stream.Launch(mix, word.Arg(), word.Arg(), Value(uint32(4))))
+		holds(r, word, 7)
+	})
+}
+
+func TestACooperativeLaunchCountsEveryAxisAndAllItsSharedMemory(t *testing.T) {
+	onBoard(t, func(r *rig) {
+		f := must(r.module(featureKernels).Function("bounded"))
+		args := []Arg{Value(byte(0)), Value([3]float64{}), Value(int16(0)), Ptr(r.buffer(4), 0)}
+		// Each of the 16 SMs has the shared memory for one such block.
+		l := &Launch{Function: f, Grid: Dim{2, 2, 4}, Block: Dim{2, 3, 5}, SharedBytes: 100_000, Cooperative: true}
+		r.ok(r.recorded(l, args...))
+		l.Grid = Dim{2, 3, 3}
+		r.refused(r.recorded(l, args...), "Grid has 18 blocks; the limit of this cooperative launch is 16", "30 threads", "100400 bytes")
+	})
+}
+
+func TestOccupancyCountsEveryAxisAndTheLastByteOfSharedMemory(t *testing.T) {
+	onBoard(t, func(r *rig) {
+		f := must(r.module(featureKernels).Function("empty"))
+		equal(r, "the count of blocks of 512 threads", must(f.Occupancy(Dim{8, 8, 8}, 0)).BlocksPerSM, 3)
+		got := must(f.SuggestBlock(&BlockAttr{SharedBytesPerThread: orinSharedBytes / 32}))
+		equal(r, "the suggestion", got, Occupancy{Block: Dim{32, 1, 1}, SharedBytes: orinSharedBytes, BlocksPerSM: 1, Blocks: 16, Share: 1.0 / 48})
+	})
+}
+
+func TestCloseWaitsForALaunchThatTakesTheTexture(t *testing.T) {
+	onBoard(t, func(r *rig) {
+		read, out := r.oneThread(workloadKernels, "read_texture"), sliceWith[uint32](r, 0)
+		texture := must(r.gpu.CreateTexture(TextureSource{Buffer: sliceWith[byte](r, 7).Buffer(), Width: 1}, &TextureAttr{ReadIntegers: true}))
+		release := r.stall(r.stream)
+		r.ok(r.stream.Launch(read, out.Arg(), Tex(texture)))
+		r.fails(texture.Close(), nvrmgpu.ErrTimeout)
+		release()
+		holds(r, out, 7)
+	})
+}
+
+func TestComplexNumbersHoldNoPointer(t *testing.T) {
+	onBoard(t, func(r *rig) {
+		holds(r, sliceWith(r, 1+2i), 1+2i)
+		holds(r, sliceWith(r, [1]complex128{1 + 2i}), [1]complex128{1 + 2i})
+	})
 }

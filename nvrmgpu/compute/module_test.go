@@ -8,7 +8,9 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/nvrm-go/nvrm/internal/handle"
 	"github.com/nvrm-go/nvrm/internal/kernels"
+	"github.com/nvrm-go/nvrm/internal/tools"
 )
 
 // The compiler will not go past a chip's limits, so these tests edit what a cubin declares.
@@ -30,8 +32,12 @@ func boundedWith(stackBytes, sharedBytes int) []byte {
 	section := slices.IndexFunc(file.Sections, func(s *elf.Section) bool { return s.Name == ".nv.shared.bounded" })
 	header := binary.LittleEndian.Uint64(image[0x28:]) + 64*uint64(section)
 	binary.LittleEndian.PutUint64(image[header+32:], uint64(sharedBytes))
+	return withStack(image, "bounded", stackBytes)
+}
 
-	symbol := 1 + slices.IndexFunc(must(file.Symbols()), func(s elf.Symbol) bool { return s.Name == "bounded" })
+// withStack changes the stack that a cubin declares for a kernel.
+func withStack(image []byte, kernel string, stackBytes int) []byte {
+	symbol := 1 + slices.IndexFunc(must(parseELF(image).Symbols()), func(s elf.Symbol) bool { return s.Name == kernel })
 	minStackSize := []byte{4, 0x12, 8, 0, byte(symbol), 0, 0, 0}
 	binary.LittleEndian.PutUint32(image[bytes.Index(image, minStackSize)+len(minStackSize):], uint32(stackBytes))
 	return image
@@ -92,5 +98,39 @@ func TestAModuleOfOnlyVariablesTakesNoStacksAndLeavesOthersTheirs(t *testing.T) 
 		must(r.gpu.OpenModule(image, nil))
 		r.ok(r.stream.Launch(recursive, n.Arg()))
 		holds(r, n, 8)
+	})
+}
+
+func TestAKernelWithNoRoomForTheDefaultExtraStackIsRefusedAlone(t *testing.T) {
+	onBoardWith(t, unchecked, func(r *rig) {
+		m := must(r.gpu.OpenModule(withStack(must(os.ReadFile(featureKernels)), "recursive", 512<<10-4095), nil))
+		r.refused(errorOf(m.Function("recursive")), "needs 524289 bytes of stack")
+		r.ok(errorOf(m.Function("empty")))
+	})
+}
+
+func TestVariablesLieWhereTheirAlignmentAndTheModuleSay(t *testing.T) {
+	var told tools.Module
+	onBoardWith(t, observing(tools.Observer{Module: func(m tools.Module) { told = m }}), func(r *rig) {
+		for range 2 {
+			r.ok(errorOf(r.gpu.OpenModule(kernels.Fatbin("globals"), nil))) // This moves the next carved address on.
+			m := must(r.gpu.OpenModule(must(os.ReadFile(featureKernels)), nil))
+			address, object := must(must(m.OpenVariable("scratch")).Info()).Address, (*handle.Ref[module])(m).Object()
+			equal(r, "the address modulo 512", address%512, 0)
+			equal(r, "the address that code is given", object.address(must(object.layout.Variable("scratch")).Offset), address)
+			equal(r, "the offset of the variables in their allocation", told.Variables.Offset, 0)
+			if size := told.Variables.Size; size < 1000 || size > 4096 {
+				r.Errorf("variables of some 1,100 bytes take %d", size)
+			}
+		}
+	})
+}
+
+func TestAnOrdinaryModuleTakesNoAllocationOfItsOwn(t *testing.T) {
+	onBoard(t, func(r *rig) {
+		must(r.gpu.OpenModule(kernels.Fatbin("saxpy"), nil))
+		before := r.board.Usage().GPUMappings
+		must(r.gpu.OpenModule(kernels.Fatbin("saxpy"), nil))
+		equal(r, "the count of mappings", r.board.Usage().GPUMappings, before)
 	})
 }

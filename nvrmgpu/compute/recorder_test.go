@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/nvrm-go/nvrm/internal/handle"
+	"github.com/nvrm-go/nvrm/internal/tools"
 	"github.com/nvrm-go/nvrm/nvrmgpu"
 )
 
@@ -49,5 +50,33 @@ func TestAFailedBranchFailsEveryLaterParallel(t *testing.T) {
 			return nil
 		}, nil)
 		r.fails(err, io.ErrNoProgress, "branches[0] failed")
+	})
+}
+
+func TestParallelRefusesANilFirstBranch(t *testing.T) {
+	onBoard(t, func(r *rig) {
+		r.refused(errorOf(r.gpu.CreateGraph(parallel(nil), nil)), "branches[0] is nil")
+	})
+}
+
+func TestASingleBranchIsNoFork(t *testing.T) {
+	var nodes []int
+	onBoardWith(t, observing(tools.Observer{Operation: func(op *tools.Operation) { nodes = append(nodes, len(op.Branches.Nodes)) }}), func(r *rig) {
+		kernel := launching(r.oneThread(featureKernels, "empty"))
+		r.ok(r.stream.LaunchGraph(r.graph(nil, parallel(kernel))), r.stream.LaunchGraph(r.graph(nil, parallel(kernel, kernel))))
+		equal(r, "the counts of nodes that an observer is told of", [2]int(nodes), [2]int{0, 2})
+	})
+}
+
+func TestTheLimitOnASlicesElementsFollowsFromTheirSize(t *testing.T) {
+	onBoard(t, func(r *rig) {
+		const most, refusal = 1 << 37, "n is 137438953473; it must be from 1 to 137438953472"
+		inputOf := func(n int) error {
+			return errorOf(r.gpu.CreateGraph(func(rec *Recorder) error { InputOf[int64](rec, n); return nil }, nil))
+		}
+		r.ok(inputOf(most))
+		r.refused(inputOf(most+1), refusal)
+		r.fails(errorOf(CreateSlice[int64](r.gpu, most, nil)), nvrmgpu.ErrInsufficientMemory)
+		r.refused(errorOf(CreateSlice[int64](r.gpu, most+1, nil)), refusal)
 	})
 }

@@ -2,6 +2,7 @@ package compute
 
 import (
 	"errors"
+	"io"
 	"os"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/nvrm-go/nvrm/build/tags"
 	"github.com/nvrm-go/nvrm/internal/core"
 	"github.com/nvrm-go/nvrm/internal/entry"
 	"github.com/nvrm-go/nvrm/internal/handle"
@@ -54,6 +56,7 @@ type setup struct {
 	board sim.Attr
 	// observer takes the place of the board's checks.
 	observer *tools.Observer
+	output   io.Writer
 }
 
 func onBoard(t *testing.T, test func(*rig)) { onBoardWith(t, setup{}, test) }
@@ -73,7 +76,7 @@ func onBoardWith(t *testing.T, s setup, test func(*rig)) {
 		if s.observer != nil {
 			r.backend = nvrmgpu.Backend(core.BackendOf(core.NewDomain(core.Backend(r.backend).Domain().Driver(), s.observer)))
 		}
-		r.run(test)
+		r.run(s.output, test)
 	})
 }
 
@@ -82,16 +85,22 @@ func onFake(t *testing.T, test func(*rig, *fake.Backend)) {
 	fake.Run(t, fake.Options{}, func(f *fake.Rig) {
 		f.RunInSleeps(true)
 		r := &rig{T: f.T.(*testing.T), backend: nvrmgpu.Backend(core.BackendOf(f.Domain))}
-		r.run(func(r *rig) { test(r, f.Backend) })
+		r.run(nil, func(r *rig) { test(r, f.Backend) })
 		equal(r, "the count of objects left", f.Objects(), 0)
 	})
 }
 
-func (r *rig) run(test func(*rig)) {
-	r.gpu, r.modules = must(Open(r.backend, &ContextAttr{Timeout: timeout})), map[string]*Module{}
+func (r *rig) run(output io.Writer, test func(*rig)) {
+	r.gpu, r.modules = must(Open(r.backend, &ContextAttr{Timeout: timeout, Output: output})), map[string]*Module{}
 	defer func() { _ = r.gpu.CloseAll() }() // The backend reports what that leaves behind.
 	r.stream = r.newStream()
 	test(r)
+}
+
+func (r *rig) standardOnly() {
+	if tags.Safety {
+		r.Skip("this is outside the safety subset")
+	}
 }
 
 func (r *rig) ok(results ...error) {
@@ -158,6 +167,14 @@ func (r *rig) readOnly(size int) *Buffer {
 }
 
 func (r *rig) array(shape ArrayShape) *Array { return must(r.gpu.CreateArray(shape, nil)) }
+
+// planeOf makes an array of one tile, of 512 bytes, at an offset of a Dedicated buffer.
+func (r *rig) planeOf(b *Buffer, offset int) *Array {
+	fd := must(b.Export())
+	a, err := r.gpu.ImportArray(fd, Plane{OffsetBytes: offset, Width: 64, Height: 8}, nil)
+	r.ok(err, syscall.Close(fd))
+	return a
+}
 
 func (r *rig) event() *Event { return must(r.gpu.CreateEvent(nil)) }
 

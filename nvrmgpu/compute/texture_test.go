@@ -1,6 +1,8 @@
 package compute
 
-import "testing"
+import (
+	"testing"
+)
 
 func TestTheLimitsOfAnImageInABuffer(t *testing.T) {
 	onBoardWith(t, unchecked, func(r *rig) {
@@ -49,5 +51,21 @@ func TestASamplersSettingsMustAgree(t *testing.T) {
 		} {
 			r.judged(errorOf(r.gpu.CreateTexture(source, &c.attr)), c.refusal)
 		}
+	})
+}
+
+func TestARefusalCountsTheLevelsThatATextureSees(t *testing.T) {
+	onBoard(t, func(r *rig) {
+		source := TextureSource{Array: r.array(ArrayShape{Width: 8, Levels: 4}), Level: 1}
+		r.refused(errorOf(r.gpu.CreateTexture(source, nil)), "the texture has 3 mip levels")
+	})
+}
+
+func TestALinearFilterBlendsNoBorderIntoALine(t *testing.T) {
+	onBoard(t, func(r *rig) {
+		source, out := TextureSource{Buffer: sliceWith[float32](r, 8).Buffer(), Width: 1, Format: FormatFloat32}, sliceWith[float32](r, 0)
+		texture := must(r.gpu.CreateTexture(source, &TextureAttr{Filter: FilterLinear, Address: [3]AddressMode{AddressBorder, AddressBorder}}))
+		r.ok(r.stream.Launch(r.oneThread("../../internal/bringup/images.fatbin", "sample_line"), Tex(texture), Value(int32(0)), out.Arg()))
+		holds(r, out, 8)
 	})
 }

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"fmt"
 	"math"
+	"syscall"
 	"testing"
 
+	"github.com/nvrm-go/nvrm/internal/handle"
 	"github.com/nvrm-go/nvrm/internal/memory"
 	"github.com/nvrm-go/nvrm/nvrmgpu"
 )
@@ -105,6 +107,9 @@ func TestABoxMustLieWithinItsMemory(t *testing.T) {
 			{Region{Buffer: b, Z: 1, Y: 1, Rows: most}, 1, 1, 1, "Dst overflows"},
 			{Region{Buffer: b, Y: 2, PitchBytes: most}, 1, 1, 1, "Dst overflows"},
 			{Region{Buffer: b, Y: 1, XBytes: 1, PitchBytes: most}, 1, 1, 1, "Dst overflows"},
+			// These products come to 2^64.
+			{Region{Buffer: b, Z: 4, Rows: 1 << 62}, 1, 1, 1, "Dst overflows"},
+			{Region{Buffer: b, Y: 4, PitchBytes: 1 << 62}, 1, 1, 1, "Dst overflows"},
 			{Region{Buffer: b, XBytes: most}, 1, 1, 1, "Dst overflows"},
 			{Region{Buffer: b, OffsetBytes: most}, 1, 1, 1, "Dst overflows"},
 			{Region{Buffer: b, OffsetBytes: most, XBytes: most}, 3, 1, 1, "Dst overflows"},
@@ -198,5 +203,41 @@ func TestAHostSliceNeverOverlapsAGPUOnlyBuffer(t *testing.T) {
 		if !bytes.Equal(weights[:], want[:]) {
 			r.Errorf("%v came back", weights)
 		}
+	})
+}
+
+// The general path gives the same result, but an enqueue through it costs more.
+func TestEveryLegalFlatCopyTakesTheShortPath(t *testing.T) {
+	onBoardWith(t, unchecked, func(r *rig) {
+		one, other := must(r.gpu.CreateBuffer(8, &BufferAttr{Dedicated: true})), must(r.gpu.CreateBuffer(8, &BufferAttr{Dedicated: true}))
+		low, high := Region{Buffer: one}, Region{Buffer: one, XBytes: 1, OffsetBytes: 3}
+		for _, c := range []*Copy{
+			copyOf(low, high, 4), copyOf(high, low, 4), {Dst: low, Src: Region{Buffer: other}, WidthBytes: 8, Height: 1, Depth: 1},
+		} {
+			flat, err := (*handle.Ref[stream])(r.stream).Object().tryFlatCopy(r.lateCall(), c)
+			r.ok(err)
+			equal(r, fmt.Sprintf("that %+v is flat", *c), flat, true)
+		}
+	})
+}
+
+func TestAPlaneMayTouchTheOtherSideButNotOverlapIt(t *testing.T) {
+	onBoardWith(t, unchecked, func(r *rig) {
+		whole := must(r.gpu.CreateBuffer(4096, &BufferAttr{Dedicated: true}))
+		plane := Region{Array: r.planeOf(whole, 1024)}
+		for offset, refusal := range map[int]string{1020: "", 1021: "may overlap", 1535: "may overlap", 1536: ""} {
+			r.judged(r.stream.Copy(copyOf(plane, Region{Buffer: whole, OffsetBytes: offset}, 4)), refusal)
+			r.judged(r.stream.Copy(copyOf(Region{Buffer: whole, OffsetBytes: offset}, plane, 4)), refusal)
+		}
+	})
+}
+
+func TestAPlaneIsOverHalfAsHighAsItsBlocks(t *testing.T) {
+	onBoard(t, func(r *rig) {
+		fd := must(r.board.CreateDMABuf(4096))
+		for height, refusal := range map[int]string{16: "it must be over 16, so set it to the block's 32 rows", 17: ""} {
+			r.judged(errorOf(r.gpu.ImportArray(fd, Plane{Width: 1, Height: height, BlockHeightLog2: 2}, nil)), refusal)
+		}
+		r.ok(syscall.Close(fd))
 	})
 }
