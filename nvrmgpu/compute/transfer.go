@@ -132,7 +132,7 @@ func (s *stream) runOnGPU(call *entry.Call, t *transfer) (last queue.Point, err 
 		n := min(pieces-first, maxPieces)
 		op := queue.Operation{Description: t.description(), Words: n * hal.PieceWords, Uses: 2, Bytes: t.Bytes()}
 		if n < pieces {
-			op.Bytes = op.Bytes / pieces * n
+			op.Bytes = op.Bytes * n / pieces
 		}
 		last, err = s.submitPart(call, last, op, func(e *queue.Encoder) {
 			t.use(e)
