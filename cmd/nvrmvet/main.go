@@ -3,7 +3,7 @@
 // the wrong order, ignored errors from waits, values that hold a Go pointer, views
 // that are used after Close, and Init calls that follow the switch to Runtime.
 //
-//	go install github.com/nvrm-go/nvrm/cmd/nvrmvet@latest
+//	go install ./cmd/nvrmvet
 //	go vet -vettool=$(which nvrmvet) ./...
 //
 // Add -subset=false for a program that is never built with -tags safety. A
