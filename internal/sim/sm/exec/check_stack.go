@@ -25,17 +25,19 @@ func (w *Worker) passesAsStack(a *access, lanes uint32) bool {
 	if top < size {
 		return false
 	}
-	for ; lanes != 0; lanes &= lanes - 1 {
-		lane := firstLane(lanes)
-		offset := base[lane] + displacement
-		if offset < max(bottoms[lane], start) || offset > top-size || offset%4 != 0 {
-			return false
-		}
-		if a.write {
-			first := uint32(lane)*each + (offset-start)/4
-			for i := range size / 4 {
-				words[first+i] = 0
+	// A warp's stacks are nearly always of one depth, and then one test serves. An access that is misaligned will fault.
+	if floor := max(bottoms.Highest(0), start); floor > top-size || base.Highest(displacement-floor) > top-size-floor {
+		for rest := lanes; rest != 0; rest &= rest - 1 {
+			lane := firstLane(rest)
+			if offset := base[lane] + displacement; offset < max(bottoms[lane], start) || offset > top-size {
+				return false
 			}
+		}
+	}
+	for step := uint32(0); a.write && step < size; step += 4 {
+		for rest := lanes; rest != 0; rest &= rest - 1 {
+			lane := firstLane(rest)
+			words[uint32(lane)*each+(base[lane]+displacement+step-start)/4] = 0
 		}
 	}
 	return true
