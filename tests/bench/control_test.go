@@ -2,6 +2,7 @@ package bench_test
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"testing"
 	"time"
@@ -12,12 +13,12 @@ import (
 // spin keeps a core busy for about a nanosecond a round, and touches no memory.
 //
 //go:noinline
-func spin(rounds int) uint64 {
+func spin(rounds int) {
 	x := uint64(rounds)
 	for range rounds {
 		x = x*x + 1
 	}
-	return x
+	runtime.KeepAlive(x)
 }
 
 // BenchmarkSeparateLoops is BenchmarkStreams for goroutines that share nothing.
