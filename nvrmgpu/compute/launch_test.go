@@ -130,3 +130,12 @@ func TestComplexNumbersHoldNoPointer(t *testing.T) {
 		holds(r, sliceWith(r, [1]complex128{1 + 2i}), [1]complex128{1 + 2i})
 	})
 }
+
+func TestAFloatingPointParameterTakesNoInteger(t *testing.T) {
+	for _, cxx := range []string{"float", "double", "float const"} {
+		takes := classesFor(cxx)
+		if Value(1.0).class&takes == 0 || Value(1).class&takes != 0 || Value(uint(1)).class&takes != 0 {
+			t.Errorf("%s takes the classes %b", cxx, uint16(takes))
+		}
+	}
+}
