@@ -2,6 +2,7 @@ package core
 
 import (
 	"errors"
+	"fmt"
 	"runtime/debug"
 	"time"
 
@@ -135,13 +136,12 @@ func (g *Gate) Exit(e *EntryPoint, err error) error {
 func (g *Gate) report(e *EntryPoint, err error) error {
 	if passed, ok := err.(unchanged); ok {
 		err = passed.error
-		// Only its text is kept, since it is the application's.
-		g.noteError(e, errs.New(nil, "%v", err))
+		g.noteError(e, &errs.Error{Cause: err})
 	} else if err != nil {
 		// Lockdown stops a call's system calls, which can make it fail in other ways.
 		own := g.withOrigin(errs.First(g.latch.Err(), err))
-		err = errs.InCall(e.Name, own)
 		g.noteError(e, own)
+		err = own
 		// The domain is known by now, since the refusals that come before it are no losses.
 		if errors.Is(err, errs.DeviceLost) {
 			g.domain.NoteLoss(&g.Call, err)
@@ -163,13 +163,20 @@ func (g *Gate) report(e *EntryPoint, err error) error {
 	return err
 }
 
-// noteError gives the flight recorder an error that nobody else has. It leaves out
-// the refusals of lockdown, which would push out what led up to it.
+// noteError names the call in an error that nobody else has, and tells the flight recorder.
+// It leaves out the refusals of lockdown, which would push out what led up to it.
 func (g *Gate) noteError(e *EntryPoint, own *errs.Error) {
+	own.Call = e.Name
 	if own.Kind != errs.Lockdown {
-		own.Call = e.Name
-		g.latch.History.Error(&flight.Note{Call: e.Name, Object: g.object.Identity(), Time: time.Now(), Err: own})
+		note := noteOf(own, g.object)
+		g.latch.History.Error(&note)
 	}
+}
+
+// noteOf takes the error's text at once. Its cause may be the application's, and so may
+// change later, be of any length, or panic when it is printed, which fmt catches.
+func noteOf(err *errs.Error, receiver *Object) flight.Note {
+	return flight.Note{Call: err.Call, Object: receiver.Identity(), Time: time.Now(), Error: fmt.Sprintf("%.4096v", err)}
 }
 
 // withOrigin returns a copy of err. It ties a timeout to the receiver's channel group,
@@ -204,7 +211,8 @@ func lockDown(latch *fatal.Latch, call string, receiver *Object, recovered any) 
 	fault.Call = call
 	// The note comes first, so that a supervisor finds it as soon as it wakes.
 	if latch.First() == nil {
-		latch.History.Fatal(&flight.Note{Call: call, Object: receiver.Identity(), Time: time.Now(), Err: fault})
+		note := noteOf(fault, receiver)
+		latch.History.Fatal(&note)
 	}
 	return latch.Trip(fault)
 }

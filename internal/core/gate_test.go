@@ -145,6 +145,6 @@ func TestTheFlightRecorderEndsWithTheFaultThatLockedDown(t *testing.T) {
 		})
 		notes := r.Domain.Recent()
 		r.Is("1", len(notes))
-		r.Want(notes[0].Err, errs.FatalUncheckedPanic, "inner", "the cause")
+		r.Is("nvrmgpu: inner: fatal unchecked panic: the cause", notes[0].Error)
 	})
 }

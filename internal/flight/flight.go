@@ -8,14 +8,14 @@
 //
 // Nobody ever waits here. A writer that stopped halfway, or a lock that a fatal error
 // left held, can therefore hold up neither a reader nor another writer. Notes hold
-// only names and numbers, so they keep no closed object alive.
+// only text and numbers, so they keep no closed object alive, and nothing that the
+// application does with an error can change them.
 package flight
 
 import (
 	"sync/atomic"
 	"time"
 
-	"github.com/nvrm-go/nvrm/internal/errs"
 	"github.com/nvrm-go/nvrm/internal/lists"
 )
 
@@ -42,10 +42,9 @@ type Note struct {
 	Repeats uint64
 	Time    time.Time
 	Object  Object
-	// One of Call and Work is set. Nobody changes Err.
-	Call string
-	Work *Work
-	Err  *errs.Error
+	// One of Call and Work is set. Error is the text of the call's error.
+	Call, Error string
+	Work        *Work
 }
 
 // Recorder holds a domain's latest calls. The zero value is ready to use.
@@ -119,8 +118,7 @@ func (s *slot) write(n *Note) bool {
 // repeat counts n as a repeat of the slot's note, if that is like n and is the latest of all.
 func (s *slot) repeat(n *Note, latest uint64) bool {
 	old := &s.note
-	same := s.users.Add(1) > 0 && old.Sequence == latest && old.Object.ID == n.Object.ID && old.Call == n.Call &&
-		(n.Err == nil || old.Err.Kind == n.Err.Kind && old.Err.Detail == n.Err.Detail)
+	same := s.users.Add(1) > 0 && old.Sequence == latest && old.Object.ID == n.Object.ID && old.Call == n.Call && old.Error == n.Error
 	if same {
 		s.repeats.Add(1)
 	}

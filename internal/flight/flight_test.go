@@ -5,33 +5,28 @@ import (
 	"strconv"
 	"sync"
 	"testing"
-
-	"github.com/nvrm-go/nvrm/internal/errs"
 )
 
 func call(id uint64) *Note { return &Note{Call: "call", Object: Object{ID: id}} }
 
 func TestOnlyALikeCallThatFollowsAtOnceIsARepeat(t *testing.T) {
 	t.Attr("verifies", "SR-72")
-	failure := func(kind error, detail string) *Note {
-		return &Note{Call: "call", Object: Object{ID: 1}, Err: &errs.Error{Kind: kind, Detail: detail}}
-	}
+	failure := func(text string) *Note { return &Note{Call: "call", Object: Object{ID: 1}, Error: text} }
 	for name, c := range map[string]struct {
 		second  func(*Recorder)
 		repeats uint64
 	}{
-		"the same":       {func(r *Recorder) { r.Error(failure(errs.Timeout, "late")) }, 1},
-		"another kind":   {func(r *Recorder) { r.Error(failure(errs.GPUFault, "late")) }, 0},
-		"another detail": {func(r *Recorder) { r.Error(failure(errs.Timeout, "later")) }, 0},
-		"another object": {func(r *Recorder) { n := failure(errs.Timeout, "late"); n.Object.ID++; r.Error(n) }, 0},
-		"another call":   {func(r *Recorder) { n := failure(errs.Timeout, "late"); n.Call = "other"; r.Error(n) }, 0},
+		"the same":       {func(r *Recorder) { r.Error(failure("late")) }, 1},
+		"another error":  {func(r *Recorder) { r.Error(failure("later")) }, 0},
+		"another object": {func(r *Recorder) { n := failure("late"); n.Object.ID++; r.Error(n) }, 0},
+		"another call":   {func(r *Recorder) { n := failure("late"); n.Call = "other"; r.Error(n) }, 0},
 		"after an operation": {func(r *Recorder) {
 			r.NewTrack(Object{}).Add(&Work{})
-			r.Error(failure(errs.Timeout, "late"))
+			r.Error(failure("late"))
 		}, 0},
 	} {
 		var r Recorder
-		r.Error(failure(errs.Timeout, "late"))
+		r.Error(failure("late"))
 		c.second(&r)
 		if notes := r.Read(nil); notes[0].Repeats != c.repeats || uint64(len(notes)) != 2-c.repeats {
 			t.Errorf("%s: got %+v", name, notes)

@@ -14,7 +14,7 @@ import (
 type Record struct {
 	// Sequence orders all the records of a backend. A gap means that records have been overwritten.
 	Sequence uint64 `json:"sequence"`
-	// Time is when a wait or a failed call returned. It is zero for other records.
+	// Time is when a wait or a failed call returned, the first if it has Repeats. It is zero for other records.
 	Time time.Time `json:"time,omitzero"`
 
 	// Object is the type of the call's receiver or of the operation's queue, such as "Stream".
@@ -29,7 +29,8 @@ type Record struct {
 	Operation string `json:"operation,omitzero"`
 	Name      string `json:"name,omitzero"`
 
-	// Call is the entry point, such as "Stream.Synchronize". Error is the text of its error.
+	// Call is the entry point, such as "Stream.Synchronize". Error is the text of its error,
+	// up to 4,096 characters.
 	Call  string `json:"call,omitzero"`
 	Error string `json:"error,omitzero"`
 	// Repeats is how many more times the call was made on the same object with the same
@@ -76,13 +77,10 @@ func Recent(b nvrmgpu.Backend) []Record {
 	records := make([]Record, len(notes))
 	for i := range notes {
 		n, r := &notes[i], &records[i]
-		r.Sequence, r.Time, r.Call, r.Repeats = n.Sequence, n.Time, n.Call, n.Repeats
+		r.Sequence, r.Time, r.Call, r.Error, r.Repeats = n.Sequence, n.Time, n.Call, n.Error, n.Repeats
 		r.Object, r.Label, r.ID = n.Object.Kind, n.Object.Label, n.Object.ID
 		if n.Work != nil {
 			r.Operation, r.Name = n.Work.Kind, n.Work.Name
-		}
-		if n.Err != nil {
-			r.Error = n.Err.Error()
 		}
 	}
 	return records

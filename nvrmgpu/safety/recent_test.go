@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -118,6 +119,46 @@ func TestRecentHasAnErrorThatIsPassedOn(t *testing.T) {
 	}
 	if f.count(func(r safety.Record) bool { return r.Error == "nvrmgpu: Context.Recover: "+io.ErrClosedPipe.Error() }) != 1 {
 		t.Error(safety.Recent(f.backend))
+	}
+}
+
+func TestErrorsThatDifferOnlyInTheirCauseAreNoRepeats(t *testing.T) {
+	t.Attr("verifies", "SR-72")
+	board := sim.ForTest(t, nil)
+	f := &flight{T: t, backend: board.Backend(), gpu: must(compute.Open(board.Backend(), nil))}
+	for _, errno := range []syscall.Errno{syscall.EIO, syscall.EBUSY} {
+		board.Inject(sim.Fault{Kind: sim.SystemCall, Errno: errno})
+		_, err := f.gpu.CreateBuffer(1, &compute.BufferAttr{Dedicated: true})
+		if !errors.Is(err, errno) || f.count(func(r safety.Record) bool { return r.Error == err.Error() && r.Repeats == 0 }) != 1 {
+			t.Errorf("after %v the records are %v", err, safety.Recent(f.backend))
+		}
+	}
+	f.ok(f.gpu.Close())
+}
+
+type ownError struct{ text string }
+
+func (e *ownError) Error() string { return e.text }
+
+func TestTheApplicationsErrorsCannotHarmTheRecords(t *testing.T) {
+	t.Attr("verifies", "SR-72 SR-73 SR-74")
+	f := newFlight(t)
+	last := func() string { records := safety.Recent(f.backend); return records[len(records)-1].Error }
+	for name, passOn := range map[string]func(error){
+		"Context.CreateGraph: record failed": func(err error) { _, _ = f.gpu.CreateGraph(func(*compute.Recorder) error { return err }, nil) },
+		"Context.Recover":                    func(err error) { _ = f.gpu.Recover(err) },
+	} {
+		own := &ownError{"as it was"}
+		passOn(own)
+		if own.text = strings.Repeat("x", 1<<20); last() != "nvrmgpu: "+name+": as it was" {
+			t.Errorf("an error that has changed since is recorded as %.100q", last())
+		}
+		if passOn(own); len(last()) != 4096 {
+			t.Errorf("%s: %d bytes of a long error are kept", name, len(last()))
+		}
+		if passOn((*ownError)(nil)); !strings.Contains(last(), "nil pointer") {
+			t.Errorf("%s: an error that cannot be printed is recorded as %q", name, last())
+		}
 	}
 }
 
