@@ -49,16 +49,16 @@ func run(ctx context.Context, backend nvrmgpu.Backend, p plan, out outputs) (err
 	// Init makes every object. CloseAll covers every way out, however far that came.
 	gpu, err := compute.Open(backend, &compute.ContextAttr{Label: "firmware", Timeout: callLimit})
 	if err != nil {
-		return err
+		return errors.Join(err, enterSafeState(backend, out, err))
 	}
 	defer func() { err = errors.Join(err, safety.SetMode(backend, safety.Deinit), gpu.CloseAll()) }()
-	w, err := newWorker(gpu, p, out)
-	if err != nil {
-		return err
-	}
 
 	return supervise(ctx, backend, out, func(ctx context.Context) error {
-		if err := w.selfTest(); err != nil {
+		w, err := newWorker(gpu, p, out)
+		if err == nil {
+			err = w.selfTest()
+		}
+		if err != nil {
 			return fmt.Errorf("start-up: %w", err)
 		}
 		// Runtime makes and closes nothing.
@@ -69,17 +69,15 @@ func run(ctx context.Context, backend nvrmgpu.Backend, p plan, out outputs) (err
 	})
 }
 
-// supervise calls work, and enters the safe state as soon as that fails, the library
-// locks down or the GPU is lost. It need not wait for work to notice the last two.
+// supervise calls work, and enters the safe state as soon as that fails or panics, the
+// library locks down or the GPU is lost. It need not wait for work to notice the last two.
 func supervise(ctx context.Context, backend nvrmgpu.Backend, out outputs, work func(context.Context) error) (failure error) {
 	ctx, stop := context.WithCancel(ctx)
 	var once sync.Once
 	fail := func(reason error) {
 		once.Do(func() {
-			out.safeState() // first, since saving may be slow or may fail
 			stop()
-			saveErr := json.NewEncoder(out.incidents).Encode(incident{Reason: reason.Error(), Recent: safety.Recent(backend)})
-			failure = errors.Join(reason, saveErr)
+			failure = errors.Join(reason, enterSafeState(backend, out, reason))
 		})
 	}
 
@@ -89,10 +87,22 @@ func supervise(ctx context.Context, backend nvrmgpu.Backend, out outputs, work f
 			fail(fault.Err)
 		}
 	})
+	defer func() {
+		if value := recover(); value != nil {
+			fail(fmt.Errorf("panic: %v", value))
+			panic(value)
+		}
+	}()
 	if err := work(ctx); err != nil {
 		fail(err)
 	}
 	stop()
 	watcher.Wait()
 	return failure
+}
+
+// enterSafeState makes the machine safe before it saves the incident, which may be slow or may fail.
+func enterSafeState(backend nvrmgpu.Backend, out outputs, reason error) error {
+	out.safeState()
+	return json.NewEncoder(out.incidents).Encode(incident{Reason: reason.Error(), Recent: safety.Recent(backend)})
 }

@@ -25,6 +25,7 @@ import (
 	"time"
 
 	"github.com/nvrm-go/nvrm/nvrmgpu"
+	"github.com/nvrm-go/nvrm/nvrmgpu/compute"
 	"github.com/nvrm-go/nvrm/nvrmgpu/safety"
 	"github.com/nvrm-go/nvrm/nvrmgpu/sim"
 )
@@ -65,8 +66,8 @@ func main() {
 // runAnywhere falls back on the simulated board. Firmware that ships calls run
 // itself, and then links none of the simulator.
 func runAnywhere(ctx context.Context, p plan, out outputs) error {
-	if err := run(ctx, nvrmgpu.Backend{}, p, out); !errors.Is(err, nvrmgpu.ErrDeviceNotFound) {
-		return err
+	if hasGPU() {
+		return run(ctx, nvrmgpu.Backend{}, p, out)
 	}
 	log.Print("no GPU found; running on the simulated board")
 	board, err := sim.New(nil)
@@ -74,4 +75,11 @@ func runAnywhere(ctx context.Context, p plan, out outputs) error {
 		return err
 	}
 	return errors.Join(run(ctx, board.Backend(), p, out), board.Close())
+}
+
+// hasGPU leaves any other trouble for run to meet.
+func hasGPU() bool {
+	gpu, err := compute.Open(nvrmgpu.Backend{}, nil)
+	_ = gpu.Close()
+	return !errors.Is(err, nvrmgpu.ErrDeviceNotFound)
 }

@@ -217,6 +217,18 @@ func TestTheSafeStateNeedsNoRoomForItsIncident(t *testing.T) {
 	})
 }
 
+func TestAPanicLeadsToTheSafeStateAndGoesOn(t *testing.T) {
+	inTrial(t, smallBoard, func(t *trial) {
+		planted := errors.New("planted")
+		t.afterCycle = func(int) { panic(planted) }
+		defer func() {
+			err, _ := recover().(error)
+			t.wantRecord(t.wantSafeState(err, 1, planted, "panic: planted"), "launch advance")
+		}()
+		_ = t.run()
+	})
+}
+
 func TestAStopIsOrderly(t *testing.T) {
 	inTrial(t, smallBoard, func(t *trial) {
 		ctx, stop := context.WithCancel(t.Context())
@@ -242,15 +254,15 @@ func TestACycleAllocatesNothing(t *testing.T) {
 	}
 }
 
-func TestRunningOutOfMemoryAnywhereInInitLeavesNothingOpen(t *testing.T) {
+func TestRunningOutOfMemoryAnywhereInInitLeadsToTheSafeState(t *testing.T) {
 	for after, struck := 0, true; struck; after++ {
 		inTrial(t, smallBoard, func(t *trial) {
 			fault := t.board.Inject(sim.Fault{Kind: sim.OutOfMemory, After: after, Persistent: true})
 			err := t.run()
 			if struck = fault.Fired(); !struck {
 				t.wantRunning(err, shortPlan.cycles)
-			} else if !errors.Is(err, nvrmgpu.ErrInsufficientMemory) || t.published > 0 {
-				t.Errorf("allocation %d failed, and after %d cycles it gave %v", after+1, t.published, err)
+			} else {
+				t.wantRecord(t.wantSafeState(err, 0, nvrmgpu.ErrInsufficientMemory, "insufficient memory"), "insufficient memory")
 			}
 		})
 	}
