@@ -18,7 +18,7 @@ type kind int
 const (
 	conditionKind kind = iota
 	caseKind
-	entryKind // of a function, or of the body of a range loop
+	entryKind // of a function, or of the body or the end of a range loop
 	kinds
 )
 
@@ -105,13 +105,13 @@ func (in *instrumenter) visit(node ast.Node, enclosing []ast.Node) {
 	case *ast.FuncLit:
 		in.mark(entryKind, n.Pos(), "func literal", n.Body.Lbrace, "%s;")
 	case *ast.RangeStmt:
-		in.mark(entryKind, n.Pos(), "range "+types.ExprString(n.X), n.Body.Lbrace, "%s;")
+		in.rangeLoop(n, enclosing)
 	case *ast.SwitchStmt:
 		if n.Tag != nil {
-			in.cases(n, n.Body)
+			in.cases(n, n.Body, enclosing)
 		}
 	case *ast.TypeSwitchStmt:
-		in.cases(n, n.Body)
+		in.cases(n, n.Body, enclosing)
 	case *ast.CommClause:
 		in.mark(caseKind, n.Pos(), "select case", n.Colon, "%s;")
 	}
@@ -131,15 +131,79 @@ func isTest(e ast.Expr, enclosing []ast.Node) bool {
 	return false
 }
 
-func (in *instrumenter) cases(statement ast.Stmt, body *ast.BlockStmt) {
+// rangeLoop treats the loop's hidden test like any other: its body must run, and it must run out.
+func (in *instrumenter) rangeLoop(loop *ast.RangeStmt, enclosing []ast.Node) {
+	text := "range " + types.ExprString(loop.X)
+	in.mark(entryKind, loop.Pos(), text, loop.Body.Lbrace, "%s;")
+	in.markUnlessBy(breaksOf(loop, enclosing), enclosing, loop.End())
+	in.addGoal(entryKind, loop.Pos(), "end of "+text, outcome{"reached", []int{in.probes - 1}})
+}
+
+// breaksOf returns the break statements that end a loop.
+func breaksOf(loop *ast.RangeStmt, enclosing []ast.Node) (breaks []ast.Stmt) {
+	labelled, _ := enclosing[len(enclosing)-1].(*ast.LabeledStmt)
+	takesBreaks := func(n ast.Node) bool {
+		switch n.(type) {
+		case *ast.ForStmt, *ast.RangeStmt, *ast.SwitchStmt, *ast.TypeSwitchStmt, *ast.SelectStmt:
+			return true
+		}
+		return false
+	}
+	ast.PreorderStack(loop.Body, nil, func(n ast.Node, between []ast.Node) bool {
+		if jump, ok := n.(*ast.BranchStmt); ok && jump.Tok == token.BREAK {
+			if jump.Label == nil && !slices.ContainsFunc(between, takesBreaks) ||
+				jump.Label != nil && labelled != nil && jump.Label.Name == labelled.Label.Name {
+				breaks = append(breaks, jump)
+			}
+		}
+		_, hasOwnLabels := n.(*ast.FuncLit)
+		return !hasOwnLabels
+	})
+	return breaks
+}
+
+// markUnlessBy adds a probe that fires when control gets to a place, unless one of the jumps took it there.
+func (in *instrumenter) markUnlessBy(jumps []ast.Stmt, enclosing []ast.Node, at token.Pos) {
+	probe := fmt.Sprintf(";mcdcFire(%d);", in.probes)
+	if jumps != nil {
+		jumped := fmt.Sprintf("mcdcJumped%d", in.probes)
+		in.insert(frameOf(enclosing).Lbrace+1, "var "+jumped+" bool;")
+		for _, jump := range jumps {
+			in.insert(jump.Pos(), jumped+" = true;")
+		}
+		probe = fmt.Sprintf(";if !%s {%s}; %[1]s = false;", jumped, probe)
+	}
+	in.insert(at, probe)
+	in.probes++
+}
+
+// fallsThrough returns the clause's fallthrough statement, in a list of its own, or nil.
+func fallsThrough(clause *ast.CaseClause) []ast.Stmt {
+	if len(clause.Body) == 0 {
+		return nil
+	}
+	last := clause.Body[len(clause.Body)-1]
+	for labelled, ok := last.(*ast.LabeledStmt); ok; labelled, ok = last.(*ast.LabeledStmt) {
+		last = labelled.Stmt
+	}
+	if jump, ok := last.(*ast.BranchStmt); ok && jump.Tok == token.FALLTHROUGH {
+		return []ast.Stmt{jump}
+	}
+	return nil
+}
+
+func (in *instrumenter) cases(statement ast.Stmt, body *ast.BlockStmt, enclosing []ast.Node) {
 	hasDefault := false
+	var fromAbove []ast.Stmt
 	for _, item := range body.List {
 		clause, text := item.(*ast.CaseClause), "default"
 		if clause.List != nil {
 			text = "case " + types.ExprString(clause.List[0])
 		}
 		hasDefault = hasDefault || clause.List == nil
-		in.mark(caseKind, clause.Pos(), text, clause.Colon, "%s;")
+		in.markUnlessBy(fromAbove, enclosing, clause.Colon+1)
+		in.addGoal(caseKind, clause.Pos(), text, outcome{"run", []int{in.probes - 1}})
+		fromAbove = fallsThrough(clause)
 	}
 	if !hasDefault {
 		in.mark(caseKind, statement.Pos(), "no case matches", body.Lbrace, "default: %s;")

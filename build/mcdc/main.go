@@ -16,9 +16,11 @@
 // operand masked it: in a && b, a true a is masked by a false b. This is masking
 // MC/DC, as GCC's -fcondition-coverage counts it.
 //
-// Each case of any other switch and of a select must run too, and a switch with no
-// default must once match nothing. Each function must be entered, as must the body
-// of each range loop. Together these imply statement and branch coverage.
+// Each case of any other switch and of a select must be chosen too, for one of its
+// values, and a switch with no default must once match nothing. Each function must be
+// entered. A range loop must run its body, and must once run out, which a break is not.
+// Together these imply statement and branch coverage, but for what follows a call that
+// never returns in any test.
 //
 // # Gaps
 //

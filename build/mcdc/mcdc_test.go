@@ -155,6 +155,142 @@ lib/lib.go:46: Count: n > 5: never true
 	}
 }
 
+// Each function of inner is reached in a way of its own, and no test calls any.
+var hiddenWays = map[string]string{
+	"lib/lib.go": `package lib
+
+import (
+	"sort"
+
+	"example.com/m/inner"
+)
+
+var _ = false && inner.Dead()
+
+type Result struct{ Parts []inner.Part }
+
+type Shape interface{ Area() }
+
+func NewShape() Shape { return inner.Square{} }
+
+func size[T interface{ ~int; Size() }](t T) { t.Size() }
+
+func Ways(a bool) {
+	size(inner.Count(0))
+	sort.Sort(inner.List{})
+	var both interface{ Left(); Right() } = struct{ inner.L; inner.R }{}
+	both.Left()
+	switch {
+	case a:
+		fallthrough
+	case false:
+		inner.FallenInto()
+	}
+	{
+		goto on
+	on:
+	}
+	inner.AfterALabel()
+}
+`,
+	"inner/inner.go": `package inner
+
+type (
+	Part   struct{}
+	Square struct{}
+	Count  int
+	List   []int
+	L      struct{}
+	R      struct{}
+)
+
+var _ = initialiser()
+
+func initialiser() int          { return 0 }
+func (Part) Returned()          {}
+func (Square) Area()            {}
+func (Count) Size()             {}
+func (List) Len() int           { return 0 }
+func (List) Less(_, _ int) bool { return false }
+func (List) Swap(_, _ int)      {}
+func (L) Left()                 {}
+func (R) Right()                {}
+func FallenInto()               {}
+func AfterALabel()              {}
+func Dead() bool                { return false }
+`,
+}
+
+func TestCodeIsCountedHoweverItIsReached(t *testing.T) {
+	s, err := newProject(t, hiddenWays).load()
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	for _, g := range s.instrument()[0].goals {
+		got = append(got, strings.TrimSuffix(g.name, ": func"))
+	}
+	const want = "initialiser Part.Returned Square.Area Count.Size List.Len List.Less List.Swap L.Left FallenInto AfterALabel"
+	if strings.Join(got, " ") != want {
+		t.Errorf("it counts %v, want %s", got, want)
+	}
+}
+
+func TestAJumpCoversNoBranchThatItSkips(t *testing.T) {
+	report, _ := measure(t, newProject(t, map[string]string{"lib/lib.go": `package lib
+
+func Returns(values []int) int {
+	for _, v := range values {
+		if v > 0 { return v }
+	}
+	return -1
+}
+
+func Breaks(rows [][]int) {
+outer:
+	for _, row := range rows {
+		for _, v := range row {
+			if v > 0 { break outer }
+		}
+	}
+	for range rows { break }
+	for range rows { switch { default: break } }
+}
+
+func Falls(n int) (sum int) {
+	switch n {
+	case 0:
+		sum++
+		fallthrough
+	case 1:
+		sum++
+		fallthrough
+	default:
+		sum++
+	}
+	return sum
+}
+`, "lib/lib_test.go": `package lib
+
+import "testing"
+
+func Test(t *testing.T) {
+	Breaks([][]int{{0}, {1}})
+	if Returns([]int{0, 1}) != 1 || Falls(0) != 3 || Falls(2) != 1 {
+		t.Error("the probes changed a result")
+	}
+}
+`}))
+	const want = `lib/lib.go:4: Returns: end of range values: never reached
+lib/lib.go:12: Breaks: end of range rows: never reached
+lib/lib.go:17: Breaks: end of range rows (2): never reached
+lib/lib.go:26: Falls: case 1: never run
+`
+	if gaps(report) != want {
+		t.Errorf("report:\n%s\nwant these gaps:\n%s", report, want)
+	}
+}
+
 // guarded is a project with a number of plain conditions, and one that its tests never make true.
 func guarded(t *testing.T, plain int, comment string) project {
 	source := fmt.Sprintf("package lib\nfunc F(n int) {\n%s\nif n < 0 {}\n%s}\n", comment, strings.Repeat("if n > 0 {}\n", plain))

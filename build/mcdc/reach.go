@@ -4,9 +4,11 @@ import (
 	"go/ast"
 	"go/types"
 	"slices"
+
+	"golang.org/x/tools/go/packages"
 )
 
-// The standard library calls these methods, through interfaces that we need not mention.
+// The standard library looks for these methods in values that it gets as something else.
 var standardMethods = []string{
 	"Error", "Unwrap", "Is", "As", "Timeout", "String", "GoString", "Format", "MarshalJSON", "MarshalText", "Read", "Write",
 }
@@ -18,17 +20,18 @@ type declaration struct {
 
 // A search finds the declarations that a program can reach. It errs on the side of
 // reaching: a function counts once live code names it, and a method also once live
-// code names its type and calls it through an interface that the type implements.
+// code names its type and may call it through an interface.
 type search struct {
 	*scope
 	declarations map[types.Object]declaration
-	named        []*types.Named       // the types that have been reached
-	dynamic      map[*types.Func]bool // the methods of interfaces that live code calls
+	named        []types.Type         // the types with methods that have been reached
+	dynamic      map[*types.Func]bool // the methods of interfaces that may be called
+	exposed      map[types.Type]bool  // the types that the application can come by
 }
 
 func (s *scope) reach(isPublic func(path string) bool) {
-	r := &search{scope: s, declarations: map[types.Object]declaration{}, dynamic: map[*types.Func]bool{}}
-	var roots []types.Object
+	r := &search{scope: s, declarations: map[types.Object]declaration{}, dynamic: map[*types.Func]bool{}, exposed: map[types.Type]bool{}}
+	var roots, public []types.Object
 	for _, pkg := range s.packages {
 		declare := func(name *ast.Ident, node ast.Node) {
 			object := pkg.TypesInfo.Defs[name]
@@ -48,12 +51,18 @@ func (s *scope) reach(isPublic func(path string) bool) {
 					for _, name := range n.Names {
 						declare(name, n)
 					}
+					if calls(n) { // That runs whether or not the variable is used.
+						roots = append(roots, pkg.TypesInfo.Defs[n.Names[0]])
+					}
 				}
 			}
 		}
 		if isPublic(pkg.PkgPath) {
-			roots = append(roots, exports(pkg.Types)...)
+			public = append(public, exports(pkg.Types)...)
 		}
+	}
+	for _, object := range public {
+		r.expose(object)
 	}
 	for _, root := range roots {
 		r.visit(root)
@@ -85,19 +94,78 @@ func exports(pkg *types.Package) []types.Object {
 	var objects []types.Object
 	for _, name := range pkg.Scope().Names() {
 		object := pkg.Scope().Lookup(name)
-		if !object.Exported() {
-			continue
-		}
-		objects = append(objects, object)
-		if _, isType := object.(*types.TypeName); isType {
-			for method := range types.NewMethodSet(types.NewPointer(object.Type())).Methods() {
-				if method.Obj().Exported() {
-					objects = append(objects, method.Obj())
-				}
-			}
+		if object.Exported() {
+			objects = append(objects, object)
 		}
 	}
 	return objects
+}
+
+func calls(spec *ast.ValueSpec) bool {
+	for n := range ast.Preorder(spec) {
+		if _, ok := n.(*ast.CallExpr); ok {
+			return true
+		}
+	}
+	return false
+}
+
+// expose reaches an object that the application can name, and all that it can come by from there.
+func (r *search) expose(object types.Object) {
+	if object.Exported() {
+		r.visit(object)
+		r.exposeType(object.Type())
+	}
+}
+
+func (r *search) exposeType(t types.Type) {
+	if t = types.Unalias(t); r.exposed[t] {
+		return
+	}
+	r.exposed[t] = true
+	for _, receiver := range []types.Type{t, types.NewPointer(t)} {
+		for method := range types.NewMethodSet(receiver).Methods() {
+			if function := method.Obj().(*types.Func).Origin(); r.isOurs(function) {
+				r.expose(function)
+			}
+		}
+	}
+	switch t := t.(type) {
+	case *types.Named:
+		for argument := range t.TypeArgs().Types() {
+			r.exposeType(argument)
+		}
+		if r.isOurs(t.Obj()) {
+			r.exposeType(t.Origin().Underlying())
+		}
+	case *types.Struct:
+		for field := range t.Fields() {
+			r.expose(field)
+		}
+	case *types.Signature:
+		for _, tuple := range []*types.Tuple{t.Params(), t.Results()} {
+			for v := range tuple.Variables() {
+				r.exposeType(v.Type())
+			}
+		}
+	case interface{ Elem() types.Type }:
+		r.exposeType(t.Elem())
+	}
+}
+
+func (r *search) isOurs(object types.Object) bool {
+	return object.Pkg() != nil && slices.ContainsFunc(r.packages, func(pkg *packages.Package) bool { return pkg.PkgPath == object.Pkg().Path() })
+}
+
+// lend notes that code which is not measured may call any method of an interface that it takes.
+func (r *search) lend(function *types.Func) {
+	for parameter := range function.Signature().Params().Variables() {
+		if abstract, ok := parameter.Type().Underlying().(*types.Interface); ok {
+			for method := range abstract.Methods() {
+				r.dynamic[method.Origin()] = true
+			}
+		}
+	}
 }
 
 func (r *search) visit(object types.Object) {
@@ -105,6 +173,9 @@ func (r *search) visit(object types.Object) {
 		object = function.Origin()
 		if receiver := function.Signature().Recv(); receiver != nil && types.IsInterface(receiver.Type()) {
 			r.dynamic[function.Origin()] = true
+		}
+		if !r.isOurs(function) {
+			r.lend(function)
 		}
 	}
 	d, ours := r.declarations[object]
@@ -118,25 +189,25 @@ func (r *search) visit(object types.Object) {
 		}
 	}
 	r.walk(d.node, func(n ast.Node, _ []ast.Node) {
-		if name, ok := n.(*ast.Ident); ok {
-			r.visit(d.info.Uses[name])
+		switch n := n.(type) {
+		case *ast.Ident:
+			r.visit(d.info.Uses[n])
+		case *ast.StructType: // Its embedded fields may together implement what none does alone.
+			r.named = append(r.named, d.info.TypeOf(n))
 		}
 	})
 }
 
-func (r *search) visitDynamicMethods(named *types.Named) {
-	pointer := types.NewPointer(named)
-	for selection := range types.NewMethodSet(pointer).Methods() {
+func (r *search) visitDynamicMethods(named types.Type) {
+	methods := types.NewMethodSet(types.NewPointer(named))
+	for selection := range methods.Methods() {
 		method := selection.Obj()
 		called := slices.Contains(standardMethods, method.Name())
 		for abstract := range r.dynamic {
 			if abstract.Id() != method.Id() {
 				continue
 			}
-			// With type parameters on either side, the name has to be enough.
-			receiver := abstract.Signature().Recv().Type()
-			called = called || isGeneric(named) || isGeneric(receiver) ||
-				types.Implements(pointer, receiver.Underlying().(*types.Interface))
+			called = called || hasNamesOf(methods, abstract.Signature().Recv().Type().Underlying().(*types.Interface))
 		}
 		if called {
 			r.visit(method)
@@ -144,7 +215,12 @@ func (r *search) visitDynamicMethods(named *types.Named) {
 	}
 }
 
-func isGeneric(t types.Type) bool {
-	named, ok := t.(*types.Named)
-	return ok && named.TypeParams().Len() > 0
+// hasNamesOf goes by names alone, since a constraint or a type parameter can hide that a type implements an interface.
+func hasNamesOf(methods *types.MethodSet, abstract *types.Interface) bool {
+	for method := range abstract.Methods() {
+		if methods.Lookup(method.Pkg(), method.Name()) == nil {
+			return false
+		}
+	}
+	return true
 }

@@ -98,12 +98,14 @@ func (s *scope) markDead(info *types.Info, file *ast.File) {
 }
 
 func (s *scope) markDeadCases(info *types.Info, clauses []ast.Stmt) {
-	taken := false
-	for _, clause := range clauses {
-		tests := clause.(*ast.CaseClause).List
-		if taken || len(tests) == 1 && fold(info, tests[0]) == never {
+	taken, fallenInto := false, false
+	for _, item := range clauses {
+		clause := item.(*ast.CaseClause)
+		tests := clause.List
+		if !fallenInto && (taken || len(tests) == 1 && fold(info, tests[0]) == never) {
 			s.dead[clause] = true
 		}
+		fallenInto = !s.dead[clause] && fallsThrough(clause) != nil
 		taken = taken || len(tests) == 1 && fold(info, tests[0]) == always
 	}
 }
@@ -130,7 +132,12 @@ func leaves(info *types.Info, statement ast.Stmt) bool {
 	case *ast.BranchStmt:
 		return s.Tok != token.FALLTHROUGH
 	case *ast.BlockStmt:
-		return slices.ContainsFunc(s.List, func(inner ast.Stmt) bool { return leaves(info, inner) })
+		left := false
+		for _, inner := range s.List {
+			_, labelled := inner.(*ast.LabeledStmt)
+			left = left && !labelled || leaves(info, inner)
+		}
+		return left
 	case *ast.IfStmt:
 		test := fold(info, s.Cond)
 		return (test == never || leaves(info, s.Body)) && (test == always || leaves(info, s.Else))
