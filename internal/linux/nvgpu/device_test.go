@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/nvrm-go/nvrm/internal/backend"
 	"github.com/nvrm-go/nvrm/internal/errs"
@@ -91,6 +92,24 @@ func TestPowerOnWaitsForUdev(t *testing.T) {
 		b.open(0)
 		if refusals != 0 {
 			t.Errorf("%d refusals are left", refusals)
+		}
+	})
+}
+
+func TestPowerOnWaitsForUdevOnlyForASecond(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBoard(t, machine.Config{PoweredOff: true})
+		powered := false
+		b.intercept = func(c machine.Call) syscall.Errno {
+			if powered = powered || c.Name == "write"; powered && c.Path == control {
+				return syscall.EACCES
+			}
+			return 0
+		}
+		start := time.Now()
+		wantError(t, second(b.session().OpenDevice(me, 0)), errs.AccessDenied, control)
+		if took := time.Since(start); took != time.Second {
+			t.Errorf("it took %v", took)
 		}
 	})
 }
