@@ -151,16 +151,9 @@ var errDeadline error = &errs.Error{
 // Continue is for a call of many steps, none of which may have to wait. It
 // returns the error that ends the call, if a limit has passed.
 func (c *Call) Continue() error {
-	var ended <-chan struct{}
-	if c.Context != nil {
-		ended = c.Context.Done()
-	}
-	select {
-	case <-ended:
-	default:
-		if !c.TimedOut() {
-			return nil
-		}
+	// A context makes its Done channel on first use, so Err is asked instead.
+	if !c.TimedOut() && (c.Context == nil || c.Context.Err() == nil) {
+		return nil
 	}
 	_, err := c.Left()
 	return err

@@ -22,6 +22,7 @@ import (
 	"github.com/nvrm-go/nvrm/internal/testutil"
 	"github.com/nvrm-go/nvrm/nvrmgpu"
 	"github.com/nvrm-go/nvrm/nvrmgpu/compute"
+	"github.com/nvrm-go/nvrm/nvrmgpu/selftest"
 	"github.com/nvrm-go/nvrm/nvrmgpu/sim"
 	"github.com/nvrm-go/nvrm/tests/bind"
 	"github.com/nvrm-go/nvrm/tests/internal/calls"
@@ -144,7 +145,8 @@ func awaitUnseen(stream *compute.Stream) {
 type trial struct {
 	id, how string
 	prepare func(*scene) (call func() error)
-	// keeps says that the call cannot do without a new descriptor, and crowd that it is made many times at once.
+	// keeps says that the call cannot do without a new descriptor, and crowd that it is made many
+	// times at once or has many operations, so that the table does not bound it.
 	keeps, crowd bool
 }
 
@@ -230,6 +232,17 @@ var rareTrials = []trial{
 		c := &compute.Copy{Dst: compute.Region{Host: make([]byte, 4)}, Src: compute.Region{Buffer: from}, WidthBytes: 4}
 		return func() error { return stream.Copy(c) }
 	}},
+	{id: "compute.Context.Copy", how: "in parts, with a new context.Context", crowd: true, prepare: func(s *scene) func() error {
+		const size = 1 << 20
+		gpu := calls.Get[*compute.Context](s.Fixture)
+		to := keep(s, must(gpu.CreateBuffer(size, nil)))
+		c := &compute.Copy{Dst: compute.Region{Buffer: to}, Src: compute.Region{Host: make([]byte, size)}, WidthBytes: size}
+		return func() error {
+			ctx, cancel := context.WithTimeout(context.Background(), time.Hour)
+			defer cancel()
+			return gpu.Copy(ctx, c)
+		}
+	}},
 	{id: "compute.Stream.Fill", how: "of the CPU's memory", prepare: func(s *scene) func() error {
 		states["after a camera's frame"](s)
 		stream, f := calls.Get[*compute.Stream](s.Fixture), &compute.Fill{Dst: compute.Region{Host: make([]byte, 4)}, WidthBytes: 4}
@@ -272,6 +285,11 @@ var rareTrials = []trial{
 			fence = must(channel.Submit(nil))
 		}
 		return func() error { return syscall.Close(must(fence.Export())) }
+	}},
+	{id: "selftest.Test.Run", how: "after a camera's frame", prepare: func(s *scene) func() error {
+		test := calls.Get[*selftest.Test](s.Fixture)
+		states["after a camera's frame"](s)
+		return func() error { return test.Run(time.Now().Add(time.Hour)) }
 	}},
 	{id: "compute.Stream.Synchronize", how: "from many goroutines", crowd: true, prepare: func(s *scene) func() error {
 		stream, buffer := calls.Get[*compute.Stream](s.Fixture), calls.Get[*compute.Buffer](s.Fixture)
