@@ -43,6 +43,11 @@ func (s *stream) Copy(call *entry.Call, c *Copy) error { return streamCopy(call,
 func (s *stream) Fill(call *entry.Call, f *Fill) error { return streamFill(call, s, f) }
 func (s *stream) Synchronize(call *entry.Call) error   { return s.queue.Synchronize(call) }
 
+// Report adds to a timeout where the stream's work stands.
+func (s *stream) Report(call *entry.Call, err error) error {
+	return s.queue.Report(call, s.queue.Tail(), err)
+}
+
 func (s *stream) Launch(call *entry.Call, l *Launch, args ...Arg) error {
 	return streamLaunch(call, s, l, args...)
 }

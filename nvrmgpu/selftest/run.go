@@ -47,16 +47,17 @@ const (
 //nvrm:call Test.Run subset=safety modes=all kind=wait
 func run(call *entry.Call, t *test, deadline time.Time) error {
 	call.SetDeadline(deadline)
+	stream := handle.Of(t.stream).Object()
 	if err := t.turn.Acquire(call); err != nil {
-		return err
+		return stream.Report(call, err)
 	}
 	defer t.turn.Release()
 	// The work of a run that timed out may still be writing to the window.
-	if err := handle.Of(t.stream).Object().Synchronize(call); err != nil {
+	if err := stream.Synchronize(call); err != nil {
 		return err
 	}
 	if _, err := call.Left(); err != nil {
-		return err
+		return stream.Report(call, err)
 	}
 	seed := t.seeds.next()
 	if err := t.testCopyEngine(call, seed); err != nil {

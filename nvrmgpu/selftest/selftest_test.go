@@ -221,7 +221,7 @@ func TestAPastDeadlineQueuesNothing(t *testing.T) {
 	t.Attr("verifies", "SR-71")
 	r := smallRig(t)
 	before := r.board.Usage().Doorbells
-	r.want(r.test.Run(time.Time{}), nvrmgpu.ErrTimeout)
+	r.want(r.test.Run(time.Time{}), nvrmgpu.ErrTimeout, "self-test has no unfinished operation")
 	if rung := r.board.Usage().Doorbells - before; rung != 0 {
 		t.Errorf("it rang %d doorbells", rung)
 	}
@@ -236,7 +236,7 @@ func TestARunWaitsForItsTurnOnlyUntilItsDeadline(t *testing.T) {
 		go func() { first <- r.run() }()
 		synctest.Wait()
 		start := time.Now()
-		r.want(r.test.Run(start.Add(time.Second)), nvrmgpu.ErrTimeout)
+		r.want(r.test.Run(start.Add(time.Second)), nvrmgpu.ErrTimeout, "the oldest unfinished operation on self-test is copy")
 		if took := time.Since(start); took != time.Second {
 			t.Errorf("it took %v", took)
 		}
