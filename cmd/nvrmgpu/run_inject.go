@@ -16,6 +16,7 @@ import (
 const (
 	injectUsage   = "inject a `FAULT`: a kind of sim.Fault, then with commas any of " + faultFields + "; may be repeated"
 	faultFields   = "after=N, delay=TIME, call=NAME, errno=NAME, unit=NAME, sm=N, lane=N, offset=N, address=N, bit=N, stuckat=0|1 and persistent"
+	unitNames     = "integer, float, tensor, shared or copy"
 	maxFaultBytes = 200
 	maxErrno      = 255
 )
@@ -41,6 +42,9 @@ func parseFault(text string) (f sim.Fault, _ error) {
 			return f, fmt.Errorf("%q %w", part, err)
 		}
 	}
+	if f.Kind == sim.StuckBit && f.Unit == 0 {
+		return f, errors.New("it needs unit=" + unitNames)
+	}
 	return f, nil
 }
 
@@ -65,7 +69,7 @@ func setFaultField(f *sim.Fault, part string) (err error) {
 				return nil
 			}
 		}
-		return errors.New("needs integer, float, tensor, shared or copy")
+		return errors.New("needs " + unitNames)
 	case name == "delay":
 		if f.Delay, err = time.ParseDuration(value); err != nil {
 			return errors.New("needs a time, such as 20ms")
@@ -74,7 +78,7 @@ func setFaultField(f *sim.Fault, part string) (err error) {
 		f.Call = value
 	case name == "errno":
 		for errno := syscall.Errno(1); errno <= maxErrno && value != ""; errno++ {
-			if unix.ErrnoName(errno) == value {
+			if strings.EqualFold(unix.ErrnoName(errno), value) {
 				f.Errno = errno
 				return nil
 			}

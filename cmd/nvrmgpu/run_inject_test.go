@@ -42,7 +42,7 @@ func TestRunRefusesWrongFaults(t *testing.T) {
 		"SystemCall,errno=":      "such as EIO",
 		"SystemCall,call=fork":   `"fork"`,
 		"Hang,kernel=saxpy":      "after=N",
-		"StuckBit":               "Fault.Unit is 0",
+		"StuckBit":               "needs unit=integer, float",
 		"StuckBit,unit=alu":      "integer, float",
 		"DeadSM,sm=16":           "from 0 to 15",
 		"BadPage,address=top":    "GPU address",
@@ -55,7 +55,7 @@ func TestRunRefusesWrongFaults(t *testing.T) {
 
 func TestParseFault(t *testing.T) {
 	want := sim.Fault{Kind: sim.SystemCall, After: 3, Delay: time.Second, Call: "mmap", Errno: syscall.EMFILE, Persistent: true}
-	if got, err := parseFault("SystemCall,after=3,delay=1s,call=mmap,errno=EMFILE,persistent"); got != want || err != nil {
+	if got, err := parseFault("SystemCall,after=3,delay=1s,call=mmap,errno=emfile,persistent"); got != want || err != nil {
 		t.Errorf("got %+v and %v", got, err)
 	}
 	want = sim.Fault{Kind: sim.StuckBit, Unit: sim.FloatUnit, SM: 1, Lane: 2, Offset: 4, Address: 0x5000, Bit: 6, StuckAt: 1}
