@@ -42,15 +42,15 @@ func TestAFaultedContextCopiesNothingOnTheCPU(t *testing.T) {
 	})
 }
 
-// endingContext is cancelled when it is asked for its channel, which a transfer does before each part.
+// endingContext is cancelled once it has said that it is live. A transfer asks that as it begins, and before each part.
 type endingContext struct {
 	context.Context
 	cancel func()
 }
 
-func (c endingContext) Done() <-chan struct{} {
-	c.cancel()
-	return c.Context.Done()
+func (c endingContext) Err() error {
+	defer c.cancel()
+	return c.Context.Err()
 }
 
 func TestACancelledContextEndsACopyOnTheCPU(t *testing.T) {

@@ -11,16 +11,16 @@ import (
 	"github.com/nvrm-go/nvrm/tests/internal/workload"
 )
 
-// endingContext is cancelled as soon as somebody asks for its channel, which a
-// transfer first does between two of its parts.
+// endingContext is cancelled once it has said that it is live. A transfer asks that as it
+// begins, and then between its parts.
 type endingContext struct {
 	context.Context
 	cancel func()
 }
 
-func (c endingContext) Done() <-chan struct{} {
-	c.cancel()
-	return c.Context.Done()
+func (c endingContext) Err() error {
+	defer c.cancel()
+	return c.Context.Err()
 }
 
 func TestACancelledContextEndsATransferBetweenItsParts(t *testing.T) {
