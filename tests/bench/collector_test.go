@@ -64,7 +64,7 @@ func BenchmarkTail(b *testing.B) {
 			runtime.ReadMemStats(&before)
 			for b.Loop() {
 				release := r.board.Hold()
-				measure("control", func() { runtime.KeepAlive(spin(80)) })
+				measure("control", func() { spin(80) })
 				measure("enqueue", enqueue)
 				release()
 				r.wait()

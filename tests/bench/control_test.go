@@ -26,7 +26,7 @@ func BenchmarkSeparateLoops(b *testing.B) {
 	for _, goroutines := range []int{1, 2} {
 		b.Run(fmt.Sprint(goroutines), func(b *testing.B) {
 			const calls, roundsPerCall = 4096, 64
-			work := slices.Repeat([]func(){func() { runtime.KeepAlive(spin(calls * roundsPerCall)) }}, goroutines)
+			work := slices.Repeat([]func(){func() { spin(calls * roundsPerCall) }}, goroutines)
 			var times []time.Duration
 			for b.Loop() {
 				times = append(times, together(work))
