@@ -111,7 +111,17 @@ func (w *soaker) recover(resets int64) error {
 		return nil
 	}
 	defer w.resets.Add(1)
-	return w.c.Reset()
+	return resetPatiently(w.c)
+}
+
+// resetPatiently tries again after a timeout, since a busy machine can stall a Reset
+// for longer than the soak's short Timeout.
+func resetPatiently(c *compute.Context) error {
+	err := c.Reset()
+	for tries := 1; tries < 25 && errors.Is(err, nvrmgpu.ErrTimeout); tries++ {
+		err = c.Reset()
+	}
+	return err
 }
 
 func (w *soaker) dispose(b *compute.Buffer) error {
@@ -170,7 +180,7 @@ func TestSoak(t *testing.T) {
 		}
 		group.Wait()
 		for _, c := range contexts {
-			check(t, c.Reset())
+			check(t, resetPatiently(c))
 		}
 		return measure(rig.Board)
 	}

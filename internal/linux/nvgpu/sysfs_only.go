@@ -23,7 +23,7 @@ type Readings interface {
 // the error is of kind errs.DeviceNotFound. It is no part of the safety subset.
 func FindInSysfs(system sys.System) (backend.DeviceInfo, Readings, error) {
 	// A device without traits offers no ioctl, so its manager turns to sysfs.
-	d := &device{gate: linux.NewLoneGate(system)}
+	d := &device{gate: linux.NewLoneGate(system), node: &gpuNode{}}
 	governors, err := d.gate.Children(devfreqClass, "")
 	if err != nil {
 		return backend.DeviceInfo{}, nil, err
