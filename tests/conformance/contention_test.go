@@ -16,15 +16,15 @@ import (
 	"github.com/nvrm-go/nvrm/tests/internal/target"
 )
 
-// spy is a context that acts whenever a call looks at it.
+// spy is a context that acts whenever a wait looks at its deadline.
 type spy struct {
 	context.Context
 	look func()
 }
 
-func (s spy) Err() error {
+func (s spy) Deadline() (time.Time, bool) {
 	s.look()
-	return nil
+	return time.Time{}, false
 }
 
 func TestACopyFailsIfResetDroppedAPartOfIt(t *testing.T) {
@@ -38,7 +38,10 @@ func TestACopyFailsIfResetDroppedAPartOfIt(t *testing.T) {
 	ctx := spy{context.Background(), func() {
 		if looks++; looks == 2 {
 			release()
-			for !injection.Fired() {
+			for start := time.Now(); !injection.Fired(); {
+				if time.Since(start) > time.Minute {
+					t.Fatal("the copy had not queued its second part")
+				}
 				time.Sleep(time.Millisecond)
 			}
 			check(t, c.Reset())
