@@ -12,9 +12,9 @@ type VersionInfo struct {
 // GetVersionInfo returns the library's version. It never fails, and needs no [Lib].
 //
 //nvrm:exempt
-func GetVersionInfo() VersionInfo { return VersionInfo{Minor: 1} }
+func GetVersionInfo() VersionInfo { return VersionInfo{Minor: 2} }
 
-// String returns the version as in "0.1.0".
+// String returns the version as in "0.2.0".
 func (v VersionInfo) String() string {
 	return fmt.Sprintf("%d.%d.%d%s", v.Major, v.Minor, v.Patch, v.Suffix)
 }

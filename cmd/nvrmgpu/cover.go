@@ -242,5 +242,5 @@ func (k *coveredKernel) missed() string {
 		}
 		parts = append(parts, path.Base(gap.File)+": "+strings.Join(items, ", "))
 	}
-	return strings.Join(parts, "; ")
+	return cmp.Or(strings.Join(parts, "; "), "none")
 }

@@ -24,10 +24,12 @@ func (l *lab) instructions(p probe) (float64, error) {
 	if err := errors.Join(err, dirErr); err != nil {
 		return 0, err
 	}
-	// Callgrind writes one file for each batch. It cannot follow Go's signals of preemption.
+	// Callgrind writes one file for each batch. It cannot follow Go's signals of preemption, and
+	// without fair scheduling a thread that spins can starve the one that it waits for.
 	const marks = module + "/tests/bench_test."
 	figures, err := l.output(slices.Concat([]string{
-		"env", "GODEBUG=asyncpreemptoff=1", "valgrind", "--quiet", "--tool=callgrind", "--callgrind-out-file=" + filepath.Join(dir, "batch"),
+		"env", "GODEBUG=asyncpreemptoff=1", "valgrind", "--quiet", "--tool=callgrind", "--fair-sched=yes",
+		"--callgrind-out-file=" + filepath.Join(dir, "batch"),
 		"--zero-before=" + marks + "beginCount", "--dump-before=" + marks + "endCount",
 	}, program, benchmarkFlags(p.arg, "4x")))
 	if err != nil {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -108,18 +109,23 @@ func execute(dir string, line ...string) error {
 	return nil
 }
 
+// longestRun ends a program that hangs. The slowest one takes some seconds.
+const longestRun = 3 * time.Minute
+
 var skipped = regexp.MustCompile(`_test.go:\d+: (.*)\n--- SKIP`)
 
 // output runs a program, and returns the figures that it printed or that were
 // measured of it, by their metric.
 func (l *lab) output(line []string) (map[string]float64, error) {
-	cmd := exec.Command(line[0], line[1:]...)
+	ctx, cancel := context.WithTimeout(context.Background(), longestRun)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, line[0], line[1:]...)
 	cmd.Env = append(os.Environ(), "POCL_CACHE_DIR="+l.path("pocl-cache"), "OCL_ICD_VENDORS="+poclVendor)
 	start := time.Now()
 	text, err := cmd.CombinedOutput()
 	elapsed := time.Since(start)
 	if err != nil {
-		return nil, fmt.Errorf("%v: %w\n%s", line, err, text)
+		return nil, fmt.Errorf("%v: %w\n%s", line, errors.Join(err, ctx.Err()), text)
 	}
 	if reason := skipped.FindSubmatch(text); reason != nil {
 		return nil, absent(reason[1])
