@@ -78,6 +78,7 @@ func threads(n int) compute.Shape {
 var models = []sim.Model{sim.AGXXavier, sim.RTX3090, sim.AGXOrin, sim.RTX4090, sim.H100, sim.AGXThor}
 
 func TestAStructArrivesWithCUDAsLayout(t *testing.T) {
+	t.Attr("verifies", "SR-78")
 	for _, model := range models {
 		r := newRig(t, &sim.Attr{Model: model})
 		xy := sliceOf[float32](r, 9, 9, 1, 2, 3, 4)
@@ -88,6 +89,7 @@ func TestAStructArrivesWithCUDAsLayout(t *testing.T) {
 }
 
 func TestAPointerInAStructIsAUseOfItsBuffer(t *testing.T) {
+	t.Attr("verifies", "SR-78")
 	r := newRig(t, nil)
 	sum, got := sliceOf[int32](r, 0, 0), make([]byte, 8)
 	args := BlendArgs{Bias: 1, B: Blend{Planes: [2]Plane{1: {Weight: -3, Values: sliceOf[int32](r, 7, -1, -2).Sub(1, 3)}}, Sum: sum}}
@@ -261,6 +263,7 @@ func TestALaunchAllocatesNothing(t *testing.T) {
 }
 
 func TestEveryFlippedBitIsRefused(t *testing.T) {
+	t.Attr("verifies", "SR-79")
 	r := newRig(t, nil)
 	for bit := 0; bit < 8*len(imageOfVision); bit += 1 + bit/50 {
 		imageOfVision[bit/8] ^= 1 << (bit % 8)

@@ -9,6 +9,7 @@ import (
 )
 
 func TestAPlainLaunchChecksTheTypesInAMangledName(t *testing.T) {
+	t.Attr("verifies", "SR-80")
 	r := newRig(t, nil)
 	floats, longs, texture := sliceOf[float32](r, 0, 0), sliceOf[uint64](r, 0), compute.Tex(r.images(sliceOf(r, texels(0, 0)...).Buffer()).Row)
 	good := map[string][]compute.Arg{
@@ -69,6 +70,7 @@ func bindBlend[T any](r *rig) error {
 }
 
 func TestBindRefusesAStructThatDoesNotFit(t *testing.T) {
+	t.Attr("verifies", "SR-78")
 	r := newRig(t, nil)
 	type ints = compute.Slice[int32]
 	for word, err := range map[string]error{

@@ -40,6 +40,7 @@ func (r *rig) stall(s *compute.Stream) {
 }
 
 func TestNeedsBranchesBetweenWhatComesBeforeAndAfter(t *testing.T) {
+	t.Attr("verifies", "SR-81")
 	onEachChip(t, func(r *rig) {
 		x, y, z := r.buffer("x", 4), r.buffer("y", 8), r.buffer("z", 8)
 		next := func(in, out compute.Arg, n int) branch {
@@ -306,7 +307,7 @@ func (g *randomGraph) check(inline bool) {
 }
 
 func TestRandomBranchesGiveTheRightResultOrAFinding(t *testing.T) {
-	t.Attr("verifies", "SR-41")
+	t.Attr("verifies", "SR-81 SR-41")
 	const cases = 200
 	racing := 0
 	for i := range uint64(cases) {

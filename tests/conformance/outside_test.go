@@ -30,6 +30,7 @@ func sameText(t *testing.T, what string, got []byte, want string) {
 }
 
 func TestACamerasFrameIsNeverStale(t *testing.T) {
+	t.Attr("verifies", "SR-82")
 	const at = 70000
 	for name, create := range map[string]func(*testing.T, *compute.Context, *sim.Board) (*compute.Buffer, int){
 		"imported": func(t *testing.T, c *compute.Context, board *sim.Board) (*compute.Buffer, int) {

@@ -10,6 +10,7 @@ import (
 )
 
 func TestASubSliceIsThatRangeForTheCPUAndTheGPU(t *testing.T) {
+	t.Attr("verifies", "SR-77")
 	c := open(t)
 	s, f := must(c.CreateStream(nil)), kernel(c, "saxpy")
 	all := must(compute.CreateSlice[float32](c, 8, nil))
@@ -32,6 +33,7 @@ func TestASubSliceIsThatRangeForTheCPUAndTheGPU(t *testing.T) {
 }
 
 func TestABadSliceIsRefusedWithItsNumbers(t *testing.T) {
+	t.Attr("verifies", "SR-77")
 	c := open(t)
 	s, f := must(c.CreateStream(nil)), kernel(c, "saxpy")
 	all := must(compute.CreateSlice[float32](c, 8, nil))

@@ -56,6 +56,7 @@ func TestEachGPUDescribesItself(t *testing.T) {
 }
 
 func TestAnotherBranchIsRefusedWithItsVersion(t *testing.T) {
+	t.Attr("verifies", "SR-83")
 	for _, config := range []machine.Config{thor, card} {
 		for _, version := range []string{"575.64.05", "610.10", "5800.1"} {
 			config.OpenRM.Version = version
@@ -217,6 +218,7 @@ func TestAFailedReadingOfFreeMemoryGivesNoFigure(t *testing.T) {
 }
 
 func TestAnUnknownChipIsNamedByItsNumber(t *testing.T) {
+	t.Attr("verifies", "SR-83")
 	b := newBoard(t, card)
 	tamperCommand(b, abi.GetArchInfo, func(arch *abi.ArchInfo) { arch.Architecture, arch.Implementation = 0x160, 4 })
 	if name := b.open().Info().Chip; name != "nv164" {
