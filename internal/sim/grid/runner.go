@@ -22,8 +22,12 @@ const (
 	quantum = 2048
 	// blockCost is what starting a block counts for, so that empty blocks use up a quantum too.
 	blockCost = 16
-	// quantaPerBatch is how long the blocks that a thread takes at once should last.
-	quantaPerBatch = 8
+	// quantaPerBatch is how long the short blocks that a thread takes at once should last. In a grid of two dimensions,
+	// that has to put several rows of blocks between two threads, or they would work on the same pages.
+	quantaPerBatch = 128
+	// cautiousBatch is how many it takes after a quantum in which just one ended. They may be long ones that each wait
+	// for the last, as those of a scan do, and a batch of those keeps the other threads waiting.
+	cautiousBatch = 8
 	// stallQuanta is how many quanta pass without a block ending before more are made resident, in case the others
 	// are waiting for them.
 	stallQuanta = 256
@@ -62,6 +66,14 @@ type slot struct {
 	taken            batch  // the blocks that it will start next
 	blocksPerQuantum uint64 // how many ended in its latest quantum
 	lastSlice        uint64 // in which it had a turn
+}
+
+// batchSize returns how many blocks the slot should take at once, if other threads take blocks too.
+func (s *slot) batchSize() uint64 {
+	if s.blocksPerQuantum == 1 {
+		return cautiousBatch
+	}
+	return quantaPerBatch * s.blocksPerQuantum
 }
 
 // A checkerProxy lets a bound worker's checker change from one Run to the next.
@@ -229,7 +241,7 @@ func (r *Runner) Run(threads int, s Supervisor) (done bool, fault *sm.Fault) {
 	r.stop.Store(true)
 	r.helpers.Wait()
 	for _, s := range r.slots[:r.resident] {
-		r.queue.takeBack(&s.taken)
+		r.queue.takeBack(&s.taken, s.blocksPerQuantum == 0)
 	}
 	r.long = true
 	r.stalled += quanta
@@ -327,7 +339,7 @@ func (r *Runner) runSlot(s *slot) bool {
 			if s.taken.empty() {
 				most := uint64(1)
 				if r.threads > 1 && !r.inOrder {
-					most = quantaPerBatch * s.blocksPerQuantum
+					most = s.batchSize()
 				}
 				s.taken = r.queue.take(most, r.threads)
 			}
