@@ -3,6 +3,7 @@ package check
 import (
 	"math"
 	"math/bits"
+	"slices"
 	"sync"
 )
 
@@ -26,6 +27,7 @@ type pools struct {
 	mu      sync.Mutex
 	bitmaps []*bitmap // all clear
 	visits  []*visit
+	sheets  [sheetClasses][]*sheet
 }
 
 // pop takes an item from one of the pools, which grow in batches.
@@ -58,6 +60,12 @@ type byteSet struct {
 }
 
 func (s *byteSet) empty() bool { return s.low >= s.high }
+
+// full reports whether the set has every byte of the page.
+func (s *byteSet) full() bool {
+	return s.high-s.low == pageBytes &&
+		(s.bits == nil || !slices.ContainsFunc(s.bits[:], func(word uint64) bool { return word != math.MaxUint64 }))
+}
 
 // span returns the bits of word i that stand for bytes in [low, high).
 func span(i, low, high int) uint64 {

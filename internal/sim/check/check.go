@@ -72,7 +72,8 @@ type Checker struct {
 	slice          uint64             // counts the slices of work
 	works          uint64             // the last id given to a work, or to the contents of an L1 cache
 	watched        []*buffer
-	budget         int64 // the bytes that may still be compared
+	due            []*buffer // about to be compared with their copies
+	budget         int64     // the bytes that may still be compared
 	comparer       comparer
 	rewrites       rewrites
 	l2             uint64 // counts the invalidations of the L2 cache

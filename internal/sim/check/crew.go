@@ -2,6 +2,7 @@ package check
 
 import (
 	"bytes"
+	"cmp"
 	"runtime"
 	"slices"
 	"sync"
@@ -9,9 +10,10 @@ import (
 )
 
 const (
-	partBytes      = 64 << 10 // what a thread compares at a time
-	partsPerThread = 8        // fewer are done before another thread has woken
-	maxCrew        = 8        // more threads only wait for memory
+	partBytes      = 64 << 10 // what a thread compares of each buffer at a time
+	pagesPerPart   = partBytes / pageBytes
+	partsPerThread = 8 // fewer are done before another thread has woken
+	maxCrew        = 8 // more threads only wait for memory
 )
 
 // crew shares the parts of a job among several cores, if there are many. Its goroutines live for one call of run.
@@ -51,47 +53,68 @@ func (c *crew) work() {
 	}
 }
 
-// comparer compares a buffer with its copy.
+// comparer compares buffers with their copies. It goes through them side by side, so that a sheet which two of them share
+// is still in the cache for the second.
 type comparer struct {
-	crew          crew
-	now, expected []byte
-	refresh       bool
-	differs       []bool // for each part
+	crew    crew
+	pools   *pools
+	buffers []*buffer // the largest first
 }
 
-// run reports which parts of two slices of one length differ. With refresh, it then makes expected equal to now. The
-// result is valid until the next call.
-func (c *comparer) run(now, expected []byte, refresh bool) []bool {
-	parts := (len(now) + partBytes - 1) / partBytes
-	c.now, c.expected, c.refresh = now, expected, refresh
-	c.differs = slices.Grow(c.differs[:0], parts)[:parts]
-	c.crew.run(c, parts)
-	c.now, c.expected = nil, nil
-	return c.differs
+// run sets pageCopy.differs for each page of some buffers. Those that nobody was watching have their copies brought up to
+// date instead.
+func (c *comparer) run(p *pools, buffers []*buffer) {
+	if len(buffers) == 0 {
+		return
+	}
+	c.pools, c.buffers = p, append(c.buffers, buffers...)
+	slices.SortFunc(c.buffers, func(a, b *buffer) int { return cmp.Compare(len(b.expected), len(a.expected)) })
+	c.crew.run(c, (len(c.buffers[0].expected)+pagesPerPart-1)/pagesPerPart)
+	clear(c.buffers)
+	c.buffers = c.buffers[:0]
 }
 
 func (c *comparer) do(part int) {
-	low, high := part*partBytes, min((part+1)*partBytes, len(c.now))
-	now, expected := c.now[low:high], c.expected[low:high]
-	c.differs[part] = !bytes.Equal(now, expected)
-	if c.differs[part] && c.refresh {
-		copy(expected, now)
+	first := part * pagesPerPart
+	for _, b := range c.buffers {
+		if first >= len(b.expected) {
+			return
+		}
+		for i := first; i < min(first+pagesPerPart, len(b.expected)); i++ {
+			low, high := b.inPage(i)
+			now, expected := b.memory.Bytes[low:high], &b.expected[i]
+			expected.differs = false
+			switch {
+			case expected.sheet == nil:
+				expected.sheet = c.pools.newSheet(len(now))
+				copy(expected.sheet.bytes, now)
+			case bytes.Equal(now, expected.sheet.bytes):
+			case b.listed:
+				expected.differs = true
+			default:
+				copy(c.pools.overwrite(&expected.sheet), now)
+			}
+		}
 	}
 }
 
 // rewrites is the pages of watched buffers that a slice of work has written from end to end.
 type rewrites struct {
 	crew  crew
+	pools *pools
 	pages []rewrite
 }
 
-// rewrite takes a page into its buffer's copy. It first saves what that had in old, unless that is nil.
-type rewrite struct{ old, expected, now []byte }
+// rewrite takes a page into its buffer's copy.
+type rewrite struct {
+	expected **sheet
+	now      []byte
+	source   *sheet // a share of one that is likely to have the same bytes, or nil
+}
 
-const pagesPerPart = partBytes / pageBytes
-
-func (r *rewrites) run() {
+func (r *rewrites) run(p *pools) {
 	if len(r.pages) > 0 {
+		r.pools = p
 		r.crew.run(r, (len(r.pages)+pagesPerPart-1)/pagesPerPart)
 		clear(r.pages)
 		r.pages = r.pages[:0]
@@ -100,7 +123,13 @@ func (r *rewrites) run() {
 
 func (r *rewrites) do(part int) {
 	for _, p := range r.pages[part*pagesPerPart : min((part+1)*pagesPerPart, len(r.pages))] {
-		copy(p.old, p.expected)
-		copy(p.expected, p.now)
+		if p.source != nil && bytes.Equal(p.now, p.source.bytes) {
+			*p.expected, p.source = p.source, *p.expected
+		} else {
+			copy(r.pools.overwrite(p.expected), p.now)
+		}
+		if p.source != nil {
+			r.pools.drop(p.source)
+		}
 	}
 }

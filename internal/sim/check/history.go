@@ -46,6 +46,7 @@ type visit struct {
 
 	// While the visit is being made:
 	page      *page
+	source    *page          // that a transfer seems to have copied it from, or nil
 	cacheable bool           // in L2, and the CPU may touch the same bytes
 	unordered []*visit       // the page's visits that do not come before this one
 	oldInL1   [l1Caches]bool // an earlier launch has read the page since that cache was invalidated

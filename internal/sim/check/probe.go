@@ -50,6 +50,7 @@ type Probe struct {
 	reported      map[reportKey]bool
 	unvisited     [][]byte // what a kernel may have written where no visit remembers it
 	signalled     uint64   // the highest id that signal has been given
+	justRead      int      // how many of the last visits a transfer's latest run of bytes made, if it read them
 
 	access *sm.Access // nil for the copy engine
 	lane   int        // of the access, while they are checked one by one
@@ -76,12 +77,11 @@ func (c *Checker) Probe(w *Work, thread int) *Probe {
 func (c *Checker) Commit() {
 	c.slice++
 	c.dropSignalled()
-	var written copyUpdater
 	for _, p := range c.probes {
 		c.findStoredPointers(p)
 		for _, v := range p.order {
 			delete(p.visits, visitKey{v.page, v.signals})
-			c.takeWrites(v, &written)
+			c.takeWrites(v)
 			c.noteCached(v)
 			if v.program != 0 {
 				c.addBudget(kernelBudget)
@@ -94,10 +94,9 @@ func (c *Checker) Commit() {
 			clear(p.reported)
 		}
 		clear(p.unvisited)
-		p.order, p.unvisited, p.signalled, p.work = p.order[:0], p.unvisited[:0], 0, nil
+		p.order, p.unvisited, p.signalled, p.justRead, p.work = p.order[:0], p.unvisited[:0], 0, 0, nil
 	}
-	written.flush()
-	c.rewrites.run()
+	c.rewrites.run(&c.pools)
 }
 
 // Finding reports what the SM has found by itself.
@@ -116,11 +115,20 @@ func (p *Probe) Finding(f *sm.Fault) {
 // Touch checks an access by the copy engine.
 func (p *Probe) Touch(address, size uint64, write bool) {
 	p.access = nil
-	if write {
-		p.touch(address, address+size, writing)
-	} else {
+	first := len(p.order)
+	if !write {
 		p.touch(address, address+size, reading)
+		p.justRead = len(p.order) - first
+		return
 	}
+	p.touch(address, address+size, writing)
+	// A flat copy reads some pages, and then writes as many. This is only a guess, which rewrites.do tests.
+	if written := p.order[first:]; len(written) == p.justRead {
+		for i, v := range written {
+			v.source = p.order[first-len(written)+i].page
+		}
+	}
+	p.justRead = 0
 }
 
 func modeOf(a *sm.Access) mode {

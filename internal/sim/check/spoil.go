@@ -14,8 +14,11 @@ func (c *Checker) Spoil(m *mmu.Memory, low, high int, spoil func(offset int, cop
 		if from >= to {
 			return
 		}
-		if b.expected != nil {
-			spoil(from, b.expected[from-b.low:to-b.low])
+		for b.expected != nil && from < to {
+			expected, start := b.copyAt(from)
+			end := min(from-from%pageBytes+pageBytes, to)
+			spoil(from, c.pools.edit(expected)[from-start:end-start])
+			from = end
 		}
 	}
 }

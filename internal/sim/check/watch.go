@@ -22,14 +22,15 @@ const (
 
 // watch is a buffer's part in that.
 type watch struct {
-	exposed  bool   // the program has a slice of it, or it is shared
-	shared   bool   // it has been imported or exported
-	withheld int    // its pages with withheld results
-	expected []byte // the copy, with the GPU's own writes
-	scanned  uint64 // the CPU's tick when expected was last right
-	listed   bool   // in Checker.watched
-	user     *Track // of the latest operation that uses it; nil for any
-	used     uint64 // that operation's tick
+	exposed  bool       // the program has a slice of it, or it is shared
+	shared   bool       // it has been imported or exported
+	withheld int        // its pages with withheld results
+	expected []pageCopy // the copy, with the GPU's own writes
+	due      bool       // in Checker.due
+	scanned  uint64     // the CPU's tick when expected was last right
+	listed   bool       // in Checker.watched
+	user     *Track     // of the latest operation that uses it; nil for any
+	used     uint64     // that operation's tick
 }
 
 // Expose is told that the program has been given a slice of some memory.
@@ -67,7 +68,8 @@ func (c *Checker) expose(b *buffer) bool {
 	busy := c.inUse(b)
 	c.mu.Unlock()
 	if busy {
-		c.startWatching(b, nil, b.used)
+		c.planWatching(b, b.used)
+		c.startWatching(nil, b.used)
 	}
 	return true
 }
@@ -90,9 +92,10 @@ func (c *Checker) watchUses(uses []tools.Use, t *Track, tick uint64) {
 	c.addBudget(operationBudget)
 	for _, use := range uses {
 		if b := c.bufferAt(use.Extent); b != nil && b.exposed {
-			c.startWatching(b, t, tick)
+			c.planWatching(b, tick)
 		}
 	}
+	c.startWatching(t, tick)
 }
 
 func (c *Checker) addBudget(bytes int) { c.budget = min(c.budget+int64(bytes), maxBudget) }
@@ -113,32 +116,59 @@ func (c *Checker) spend(b *buffer, times int64) bool {
 	return true
 }
 
-// startWatching brings b's copy up to date. That is of use only if there is budget to compare it once more.
-func (c *Checker) startWatching(b *buffer, t *Track, tick uint64) {
-	if b.scanned == tick || !c.spend(b, 2) {
+// planWatching makes b due to have its copy brought up to date. That is of use only if there is budget to compare it once
+// more.
+func (c *Checker) planWatching(b *buffer, tick uint64) {
+	if b.due || b.scanned == tick || !c.spend(b, 2) {
 		return
 	}
-	if b.listed && b.expected != nil {
-		c.scanAll(b)
-	} else {
-		if b.expected == nil {
-			b.expected = make([]byte, b.high-b.low)
+	if b.expected == nil {
+		b.expected = make([]pageCopy, b.pageCount())
+	}
+	b.due, c.due = true, append(c.due, b)
+}
+
+// startWatching watches the buffers that are due, for an operation.
+func (c *Checker) startWatching(t *Track, tick uint64) {
+	c.scanDue()
+	for _, b := range c.due {
+		if !b.listed {
+			c.watched = append(c.watched, b)
 		}
-		c.comparer.run(b.memory.Bytes[b.low:b.high], b.expected, true)
+		b.scanned, b.listed, b.user, b.used = tick, true, t, tick
+		c.needsReview.Store(true)
 	}
-	if !b.listed {
-		c.watched = append(c.watched, b)
-	}
-	b.scanned, b.listed, b.user, b.used = tick, true, t, tick
-	c.needsReview.Store(true)
+	c.clearDue()
 }
 
 func (c *Checker) scanWatched() {
 	for _, b := range c.watched {
 		if b.expected != nil && c.spend(b, 1) {
-			c.scanAll(b)
+			b.due, c.due = true, append(c.due, b)
 		}
 	}
+	c.scanDue()
+	c.clearDue()
+}
+
+// scanDue is scan for the whole of each buffer that is due.
+func (c *Checker) scanDue() {
+	c.comparer.run(&c.pools, c.due)
+	for _, b := range c.due {
+		for i := range b.expected {
+			if b.expected[i].differs {
+				low, high := b.inPage(i)
+				c.scan(b, low, high)
+			}
+		}
+	}
+}
+
+func (c *Checker) clearDue() {
+	for i, b := range c.due {
+		b.due, c.due[i] = false, nil
+	}
+	c.due = c.due[:0]
 }
 
 // inUse reports whether the CPU has yet to see the end of the last operation that may use b. The caller holds mu.
@@ -158,24 +188,14 @@ func (c *Checker) retireWatched() {
 	})
 }
 
-// scanAll is scan for the whole of b.
-func (c *Checker) scanAll(b *buffer) {
-	for i, differs := range c.comparer.run(b.memory.Bytes[b.low:b.high], b.expected, false) {
-		if low := b.low + i*partBytes; differs {
-			c.scan(b, low, min(low+partBytes, b.high))
-		}
-	}
-}
-
-// scan looks for the CPU's changes to b between two offsets in its memory.
+// scan looks for the CPU's changes to b in one page. It takes the offsets in the memory of all b's bytes there.
 func (c *Checker) scan(b *buffer, low, high int) {
-	for low < high {
-		end := min(low-low%pageBytes+pageBytes, high)
-		now, expected := b.memory.Bytes[low:end], b.expected[low-b.low:end-b.low]
-		if !bytes.Equal(now, expected) {
-			c.noteChange(c.page(b.memory, low), low%pageBytes, now, expected, b.scanned)
-		}
-		low = end
+	if low >= high {
+		return
+	}
+	expected, _ := b.copyAt(low)
+	if now := b.memory.Bytes[low:high]; !bytes.Equal(now, (*expected).bytes) {
+		c.noteChange(c.page(b.memory, low), low%pageBytes, now, c.pools.edit(expected), b.scanned)
 	}
 }
 
@@ -251,56 +271,55 @@ func (c *Checker) scanPage(p *page) {
 
 // takeWrites withholds what a finished visit has written, and takes it into the buffers' copies. Whole pages are left
 // to c.rewrites.
-func (c *Checker) takeWrites(v *visit, written *copyUpdater) {
-	p, bytes := v.page, &v.bytes[writing]
-	if p.watched && p.rewritten != c.slice && bytes.bits == nil && bytes.high-bytes.low == pageBytes {
-		if all := p.buffers(); len(all) == 1 && all[0].covers(p) && all[0].listed && all[0].expected != nil {
-			page := rewrite{expected: all[0].expected[p.offset-all[0].low:][:pageBytes], now: p.data()}
-			if r, made := c.addResult(all[0], v); made {
-				page.old = r.other
-			}
-			p.rewritten, c.rewrites.pages = c.slice, append(c.rewrites.pages, page)
-			return
-		}
-	}
-	c.withhold(v)
-	if p.rewritten != c.slice {
-		written.add(p, bytes)
-		written.add(p, &v.bytes[updating])
-	}
-}
-
-func (b *buffer) covers(p *page) bool { return b.low <= p.offset && p.offset+pageBytes <= b.high }
-
-// copyUpdater takes what the GPU wrote into the buffers' copies, so that it is not blamed on the CPU. It joins runs
-// that adjoin, since long ones move faster.
-type copyUpdater struct {
-	buffer    *buffer
-	low, high int // in its memory
-}
-
-func (m *copyUpdater) add(p *page, written *byteSet) {
-	if !p.watched || written.empty() {
+func (c *Checker) takeWrites(v *visit) {
+	p := v.page
+	if !p.watched {
 		return
 	}
-	buffers := p.buffers()
-	written.runs(func(low, high int) {
-		for _, b := range buffers {
-			from, to := max(p.offset+low, b.low), min(p.offset+high, b.high)
-			if from >= to || !b.listed || b.expected == nil {
-				continue
+	c.withhold(v)
+	if p.rewritten == c.slice {
+		return
+	}
+	if expected := p.wholeCopy(); expected != nil && v.bytes[writing].full() {
+		page := rewrite{expected: expected, now: p.data()}
+		if v.source != nil {
+			if source := v.source.wholeCopy(); source != nil {
+				page.source = (*source).share()
 			}
-			if b != m.buffer || from != m.high {
-				m.flush()
-				m.buffer, m.low = b, from
-			}
-			m.high = to
 		}
-	})
+		p.rewritten, c.rewrites.pages = c.slice, append(c.rewrites.pages, page)
+		return
+	}
+	c.updateCopies(p, &v.bytes[writing])
+	c.updateCopies(p, &v.bytes[updating])
 }
 
-func (m *copyUpdater) flush() {
-	if b := m.buffer; b != nil {
-		copy(b.expected[m.low-b.low:], b.memory.Bytes[m.low:m.high])
+// wholeCopy returns the copy of a page that lies wholly in one watched buffer, or nil.
+func (p *page) wholeCopy() **sheet {
+	b := p.memory.at(p.offset)
+	if b == nil || b.high < p.offset+pageBytes || !b.listed || b.expected == nil {
+		return nil
+	}
+	expected, _ := b.copyAt(p.offset)
+	return expected
+}
+
+// updateCopies takes what the GPU wrote into the buffers' copies, so that it is not blamed on the CPU.
+func (c *Checker) updateCopies(p *page, written *byteSet) {
+	if written.empty() {
+		return
+	}
+	for _, b := range p.buffers() {
+		first, end := max(p.offset+written.low, b.low), min(p.offset+written.high, b.high)
+		if first >= end || !b.listed || b.expected == nil {
+			continue
+		}
+		s, start := b.copyAt(first)
+		expected := c.pools.edit(s)
+		written.runs(func(low, high int) {
+			if from, to := max(p.offset+low, first), min(p.offset+high, end); from < to {
+				copy(expected[from-start:], p.memory.Bytes[from:to])
+			}
+		})
 	}
 }

@@ -22,7 +22,7 @@ type result struct {
 	buffer  *buffer
 	page    *page
 	bytes   byteSet
-	other   []byte       // the buffer's part of the page: the old bytes, or while it is hidden the new ones
+	other   *sheet       // the buffer's part of the page: the old bytes, or while it is hidden the new ones
 	writers []releaseRef // the first epoch in which each track wrote
 	hidden  bool
 	void    bool   // it is being released
@@ -52,14 +52,11 @@ func (r *result) part() (low, high int) {
 
 // withhold notes what a finished visit has written. The buffers' copies still have the old bytes.
 func (c *Checker) withhold(v *visit) {
-	if !v.page.watched || v.bytes[writing].empty() {
+	if v.bytes[writing].empty() {
 		return
 	}
 	for _, b := range v.page.buffers() {
-		if r, made := c.addResult(b, v); made {
-			low, _ := r.part()
-			copy(r.other, b.expected[v.page.offset+low-b.low:])
-		}
+		c.addResult(b, v)
 	}
 }
 
@@ -82,7 +79,7 @@ func (c *Checker) withholdEarlier(b *buffer) {
 			}
 			if added, made := c.addResult(b, v); made {
 				r = added
-				clear(r.other)
+				clear(c.pools.overwrite(&r.other))
 			}
 		}
 		if r != nil {
@@ -91,7 +88,7 @@ func (c *Checker) withholdEarlier(b *buffer) {
 	}
 }
 
-// addResult adds v's writes to the result of b in that page. If it has made one, the caller fills in the old bytes.
+// addResult adds v's writes to the result of b in that page. One that it makes has the old bytes of b's copy.
 func (c *Checker) addResult(b *buffer, v *visit) (r *result, made bool) {
 	w, p := &c.withholding, v.page
 	mine := byteSet{low: max(b.low-p.offset, 0), high: min(b.high-p.offset, pageBytes)}
@@ -103,9 +100,9 @@ func (c *Checker) addResult(b *buffer, v *visit) (r *result, made bool) {
 		r = p.results[i]
 	} else {
 		r, made = pop(&c.pools, &w.spare), true
-		size := mine.high - mine.low
+		expected, _ := b.copyAt(p.offset + mine.low)
 		*r = result{
-			buffer: b, page: p, other: slices.Grow(r.other[:0], size)[:size], writers: r.writers[:0],
+			buffer: b, page: p, other: (*expected).share(), writers: r.writers[:0],
 			lastUse: v.id, since: c.startPatience(),
 		}
 		p.results, w.results = append(p.results, r), append(w.results, r)
@@ -130,15 +127,22 @@ func (c *Checker) exchange(r *result) {
 	b, p := r.buffer, r.page
 	first, end := r.part()
 	c.scan(b, p.offset+first, p.offset+end) // What the CPU has changed meanwhile stays.
-	now, expected := p.data()[first:end], b.expected[p.offset+first-b.low:]
+	now := p.data()[first:end]
+	copied, _ := b.copyAt(p.offset + first)
+	r.hidden = !r.hidden
+	if r.bytes.full() {
+		copy(now, r.other.bytes)
+		*copied, r.other = r.other, *copied
+		return
+	}
+	expected, other := c.pools.edit(copied), c.pools.edit(&r.other)
 	r.bytes.runs(func(low, high int) {
 		if low, high = max(low, first)-first, min(high, end)-first; low < high {
-			copy(now[low:high], r.other[low:high])
-			copy(r.other[low:high], expected[low:high])
+			copy(now[low:high], other[low:high])
+			copy(other[low:high], expected[low:high])
 			copy(expected[low:high], now[low:high])
 		}
 	})
-	r.hidden = !r.hidden
 }
 
 // showResults comes before w touches a page, whose lock the caller holds.
@@ -206,7 +210,8 @@ func (c *Checker) releaseResults(picks func(*result) bool) {
 		r.page.results = slices.DeleteFunc(r.page.results, func(other *result) bool { return other == r })
 		r.buffer.withheld--
 		r.bytes.reset(&c.pools)
-		r.buffer, r.page = nil, nil
+		c.pools.drop(r.other)
+		r.buffer, r.page, r.other = nil, nil, nil
 	}
 	w.spare, w.leaving = append(w.spare, w.leaving...), w.leaving[:0]
 }
