@@ -74,7 +74,7 @@ var mutated = []string{
 var (
 	portableTests = []string{"tests/bind", "tests/conformance", "tests/contract", "tests/kernels", "tests/management", "tests/routines"}
 	allTests      = slices.Concat(mutated, portableTests, []string{
-		"nvrmgpu/...", "tests/checks", "tests/interleave", "tests/lifecycle", "tests/owners", "tests/resmgr", "tests/sweep",
+		"nvrmgpu/...", "tests/bounds", "tests/checks", "tests/interleave", "tests/lifecycle", "tests/owners", "tests/resmgr", "tests/sweep",
 	})
 )
 

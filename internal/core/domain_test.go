@@ -94,3 +94,19 @@ func TestTheFirstLossIsKept(t *testing.T) {
 		r.Want(r.Domain.AwaitEnd("a test", nil).Err, errs.Hardware, "off the bus")
 	})
 }
+
+// A later step must not take the time to touch the rings again.
+func TestOnlyTheStepFromInitToRuntimeTouchesTheRings(t *testing.T) {
+	t.Attr("verifies", "SR-76")
+	fake.Run(t, fake.Options{}, func(r *fake.Rig) {
+		lib, touches := must(core.OpenLib(r.Call(), r.Domain)), 0
+		r.Domain.AddTenant(r.Call(), &core.Tenant{Touch: func(*entry.Call) { touches++ }})
+		var after []int
+		for _, step := range []int{0, 1, 1, 2} {
+			r.OK(r.Domain.Advance(r.Call(), step))
+			after = append(after, touches)
+		}
+		r.Is("[0 1 1 1]", after)
+		r.OK(lib.Close(r.Call()))
+	})
+}

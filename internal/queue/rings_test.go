@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/nvrm-go/nvrm/build/tags"
@@ -163,5 +164,31 @@ func TestAClosedQueueIsNotTouched(t *testing.T) {
 		q.words[len(q.words)-hal.DataAlign/4] = 7
 		q.touch(r.Call())
 		r.Is("7", q.words[len(q.words)-hal.DataAlign/4])
+	})
+}
+
+func TestTouchingWritesToAllOfTheFreeRingAndToNoQueuedWork(t *testing.T) {
+	t.Attr("verifies", "SR-76")
+	inGroup(t, func(r *rig) {
+		q := r.queue(Spec{})
+		// With the head on a step, one step too many would land on the oldest command.
+		for q.head == 0 || q.head%hal.DataAlign != 0 {
+			r.submit(q, 1)
+		}
+		const step = hal.DataAlign / 4
+		free := q.words[q.head/4:]
+		queued := slices.Clone(q.words[:q.head/4])
+		for i := range free {
+			free[i] = 7
+		}
+		q.touch(r.Call())
+		if queued[0] == 0 || !slices.Equal(q.words[:len(queued)], queued) {
+			t.Errorf("the queued commands were %x, and are %x", queued, q.words[:len(queued)])
+		}
+		for part := range slices.Chunk(free, step) {
+			if !slices.Contains(part, 0) {
+				t.Fatalf("%d words in a row were not touched", len(part))
+			}
+		}
 	})
 }
