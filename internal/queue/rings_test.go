@@ -172,9 +172,9 @@ func TestTouchingWritesToAllOfTheFreeRingAndToNoQueuedWork(t *testing.T) {
 	inGroup(t, func(r *rig) {
 		q := r.queue(Spec{})
 		// With the head on a step, one step too many would land on the oldest command.
-		for q.head == 0 || q.head%hal.DataAlign != 0 {
-			r.submit(q, 1)
-		}
+		r.submit(q, 1)
+		defer func(head uint64) { q.head = head }(q.head)
+		q.head = (q.head/hal.DataAlign + 1) * hal.DataAlign
 		const step = hal.DataAlign / 4
 		free := q.words[q.head/4:]
 		queued := slices.Clone(q.words[:q.head/4])
