@@ -177,7 +177,7 @@ func TestOnlyTheFirstFatalErrorIsRecorded(t *testing.T) {
 	newStuck(t, f, time.Hour)
 	var first error
 	want(t, insideACall(f, func() { first = lib.Close(); panic("second") }), nvrmgpu.ErrLockdown)
-	requireFlightRecord(t, f.Env.Backend, "Lib.Close", first)
+	requireFlightRecord(t, f.Backend, "Lib.Close", first)
 }
 
 // requireLockdown makes every call. It also pins the refusals that win over lockdown.
