@@ -37,6 +37,6 @@ func main() {
 		stream.Copy(&compute.Copy{Dst: compute.Region{Buffer: must(gpu.CreateBuffer(1, nil))}}),
 		kernels.Brighten(stream, kernels.BrightenShape(compute.Dim{X: 1}), small.BrightenArgs{Pixels: pixels}),
 		stream.Launch(&compute.Launch{Function: f}, compute.Value(1)), stream.Record(event), must(event.ExportFence()),
-		gpu.Recover(event.WaitUntil(time.Now())), stream.Synchronize(context.Background()), must(pixels.View()),
+		gpu.Recover(event.WaitUntil(time.Now())), stream.Synchronize(context.Background()), len(must(pixels.View())),
 		safety.Recent(backend), gpu.CloseAll())
 }
