@@ -4,6 +4,7 @@ package interleave
 
 import (
 	"flag"
+	"os"
 	"runtime"
 	"testing"
 	"time"
@@ -30,10 +31,25 @@ type sweeper struct {
 	managed bool
 	stage   *stage
 	trials  int
+	// audits makes a stage prove that it gave back its descriptors, of which there were so many before it.
+	audits      bool
+	descriptors int
 }
+
+// Lockdown frees nothing, so each trial that ends in it keeps a client's sockets until
+// the process ends. The whole sweep is therefore shared among several processes.
+var (
+	parts = flag.Int("parts", 1, "the number of runs that share the entry points")
+	part  = flag.Int("part", 0, "which of those runs this is, from 0")
+)
+
+func openDescriptors() int { return len(must(os.ReadDir("/dev/fd"))) }
 
 func (s *sweeper) try(t *testing.T, c *subject, k strike, stopAt int) (points int) {
 	if s.stage == nil {
+		if s.audits {
+			s.descriptors = openDescriptors()
+		}
 		s.stage = newStage(s.t, s.attr, s.managed)
 	}
 	tr := newTrial(t, s.stage, c, k, patience)
@@ -45,9 +61,17 @@ func (s *sweeper) try(t *testing.T, c *subject, k strike, stopAt int) (points in
 }
 
 func (s *sweeper) clearStage() {
-	if s.stage != nil {
-		s.stage.scope.End()
-		s.stage = nil
+	if s.stage == nil {
+		return
+	}
+	audit := s.audits && !s.stage.lockedDown()
+	s.stage.scope.End()
+	s.stage = nil
+	for deadline := time.Now().Add(patience); audit && openDescriptors() > s.descriptors; time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			s.t.Errorf("rule 8: with no lockdown, there were %d descriptors, and are %d", s.descriptors, openDescriptors())
+			return
+		}
 	}
 }
 
@@ -90,11 +114,13 @@ func (s *sweeper) sweep(t *testing.T, c *subject, nth int) {
 
 func TestEveryStopOfEveryEntryPoint(t *testing.T) {
 	t.Attr("verifies", "SR-21 SR-28 SR-52 SR-53 SR-54 SR-55 SR-56 SR-58")
-	s := &sweeper{t: t}
+	s := &sweeper{t: t, audits: *every}
 	s.attr, s.managed = target.Chosen(t)
 	goroutines := runtime.NumGoroutine()
 	for nth, c := range subjects() {
-		t.Run(c.name, func(t *testing.T) { s.sweep(t, c, nth) })
+		if nth%*parts == *part {
+			t.Run(c.name, func(t *testing.T) { s.sweep(t, c, nth) })
+		}
 	}
 	s.clearStage()
 	t.Logf("%d trials", s.trials)
@@ -129,7 +155,7 @@ func TestASilentServerAtEveryStop(t *testing.T) {
 	trials := 0
 	for nth, c := range subjects() {
 		// The calls of package nvrmgpu have no Timeout that can be set.
-		if c.Package != "compute" || !*every && (nth+seed())%4 != 0 || !chosen(nth/4) {
+		if c.Package != "compute" || nth%*parts != *part || !*every && (nth+seed())%4 != 0 || !chosen(nth/4) {
 			continue
 		}
 		for _, stop := range sample(counter.try(t, c, noStrike, noStop), nth+seed(), *every) {
