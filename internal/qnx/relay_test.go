@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"sync"
 	"testing"
@@ -186,7 +185,7 @@ func (r *relay) seen() (arrived, passed []request) {
 func (r *relay) held() string {
 	usage := r.kernel.Usage()
 	usage.SystemCalls, usage.Doorbells = 0, 0
-	return fmt.Sprintf("%+v and %d descriptors", usage, len(testutil.Must(os.ReadDir("/proc/self/fd"))))
+	return fmt.Sprintf("%+v and %d descriptors", usage, testutil.OpenDescriptors())
 }
 
 // settled waits until held has stopped changing, and returns it. Descriptors on their

@@ -52,3 +52,6 @@ func IgnoreUserSettings() {
 	}
 	_ = os.Setenv("NVRM_GPU_PROFILES", "off")
 }
+
+// OpenDescriptors returns how many descriptors the process has open, with the one that it takes to count them.
+func OpenDescriptors() int { return len(Must(os.ReadDir("/dev/fd"))) }

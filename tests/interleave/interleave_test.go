@@ -4,7 +4,6 @@ package interleave
 
 import (
 	"flag"
-	"os"
 	"runtime"
 	"testing"
 	"time"
@@ -43,12 +42,10 @@ var (
 	part  = flag.Int("part", 0, "which of those runs this is, from 0")
 )
 
-func openDescriptors() int { return len(must(os.ReadDir("/dev/fd"))) }
-
 func (s *sweeper) try(t *testing.T, c *subject, k strike, stopAt int) (points int) {
 	if s.stage == nil {
 		if s.audits {
-			s.descriptors = openDescriptors()
+			s.descriptors = testutil.OpenDescriptors()
 		}
 		s.stage = newStage(s.t, s.attr, s.managed)
 	}
@@ -67,9 +64,9 @@ func (s *sweeper) clearStage() {
 	audit := s.audits && !s.stage.lockedDown()
 	s.stage.scope.End()
 	s.stage = nil
-	for deadline := time.Now().Add(patience); audit && openDescriptors() > s.descriptors; time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(patience); audit && testutil.OpenDescriptors() > s.descriptors; time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
-			s.t.Errorf("rule 8: with no lockdown, there were %d descriptors, and are %d", s.descriptors, openDescriptors())
+			s.t.Errorf("rule 8: with no lockdown, there were %d descriptors, and are %d", s.descriptors, testutil.OpenDescriptors())
 			return
 		}
 	}

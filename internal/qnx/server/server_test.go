@@ -92,7 +92,7 @@ type fixture struct {
 func start(t testing.TB, quotas Quotas) fixture {
 	dir := testutil.Must(os.MkdirTemp("", "qnx"))
 	f := fixture{strict: &strict{t: t, events: make(chan backend.Event, 1)}, path: filepath.Join(dir, "s")}
-	descriptors := func() int { return len(testutil.Must(os.ReadDir("/proc/self/fd"))) }
+	descriptors := testutil.OpenDescriptors
 	before := descriptors()
 	f.Server = testutil.Must(Start(Config{Path: f.path, Driver: f.strict, Quotas: quotas}))
 	f.stop = sync.OnceValue(f.Close)

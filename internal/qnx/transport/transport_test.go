@@ -26,15 +26,13 @@ func socketPath(t *testing.T) string {
 	return filepath.Join(dir, "s")
 }
 
-func openDescriptors() int { return len(testutil.Must(os.ReadDir("/proc/self/fd"))) }
-
 // connected returns both ends of a connection whose server echoes, and a
 // channel that is closed when the server has dropped it. No descriptor may
 // outlive the test.
 func connected(t *testing.T) (*Conn, *Peer, chan struct{}) {
 	path := socketPath(t)
 	listener := testutil.Must(Listen(path, 0o600))
-	before := openDescriptors() - 1
+	before := testutil.OpenDescriptors() - 1
 	serving, ended := make(chan *Peer, Lanes), make(chan struct{})
 	go func() {
 		defer close(ended)
@@ -52,8 +50,8 @@ func connected(t *testing.T) (*Conn, *Peer, chan struct{}) {
 	t.Cleanup(func() {
 		conn.Close()
 		<-ended
-		if err := listener.Close(); err != nil || openDescriptors() != before {
-			t.Errorf("%d descriptors, from %d; %v", openDescriptors(), before, err)
+		if err := listener.Close(); err != nil || testutil.OpenDescriptors() != before {
+			t.Errorf("%d descriptors, from %d; %v", testutil.OpenDescriptors(), before, err)
 		}
 	})
 	return conn, <-serving, ended
@@ -300,13 +298,13 @@ func TestRunningOutOfDescriptorsLeaksNone(t *testing.T) {
 	var usual unix.Rlimit
 	testutil.Must(0, unix.Getrlimit(unix.RLIMIT_NOFILE, &usual))
 	testutil.Must(0, testutil.Must(Listen(path, 0o600)).socket.Close()) // starts Go's poller, and leaves a stale socket
-	before := openDescriptors()
+	before := testutil.OpenDescriptors()
 	for limit, failed := uint64(0), true; failed; limit++ {
 		testutil.Must(0, unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: limit, Max: usual.Max}))
 		err := passANoticeboard(path)
 		testutil.Must(0, unix.Setrlimit(unix.RLIMIT_NOFILE, &usual))
-		if failed = err != nil; failed && !errors.Is(err, unix.EMFILE) || openDescriptors() != before {
-			t.Fatalf("with a limit of %d: %v, and %d descriptors from %d", limit, err, openDescriptors(), before)
+		if failed = err != nil; failed && !errors.Is(err, unix.EMFILE) || testutil.OpenDescriptors() != before {
+			t.Fatalf("with a limit of %d: %v, and %d descriptors from %d", limit, err, testutil.OpenDescriptors(), before)
 		}
 	}
 }

@@ -182,15 +182,14 @@ func foreignHandle(t *testing.T, c *client) {
 
 func TestDescriptorsClosedBehindOurBackDoNotPileUp(t *testing.T) {
 	c := newClient(t, Config{})
-	openDescriptors := func() int { return len(testutil.Must(os.ReadDir("/dev/fd"))) }
-	before := openDescriptors()
+	before := testutil.OpenDescriptors()
 	for range 200 {
 		handle := c.handle(1)
 		discard(c.do(c.nvmap, "GET_FD", fields{"handle": handle})("fd"), c.fence(1, 0))
 		c.free(handle)
 	}
 	// Usage would collect, so count the real descriptors that the kernel keeps for them.
-	if held := openDescriptors() - before; held > 16 {
+	if held := testutil.OpenDescriptors() - before; held > 16 {
 		t.Errorf("%d buffers and fences are still held", held)
 	}
 	same(t, "descriptors", c.kernel.Usage().Descriptors, 2)
