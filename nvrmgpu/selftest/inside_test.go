@@ -62,8 +62,11 @@ func TestTheSurveyOfThreeSMs(t *testing.T) {
 				r.seals[t]++
 			}
 		})}, failed(WholeSM, 1)}},
-		"a dead SM among gaps":        {{[]report{on(0), {}, on(7)}, failed(WholeSM, NoSM)}},
-		"a dead SM that once passed":  {{[]report{on(0), on(4), on(7)}, passed}, {[]report{on(0), {}, on(7)}, failed(WholeSM, 4)}},
+		"a dead SM among gaps":       {{[]report{on(0), {}, on(7)}, failed(WholeSM, NoSM)}},
+		"a dead SM that once passed": {{[]report{on(0), on(4), on(7)}, passed}, {[]report{on(0), {}, on(7)}, failed(WholeSM, 4)}},
+		"an SM that dies while another is busy": {
+			{[]report{on(0), on(1), on(1)}, again}, {[]report{{}, on(1), on(1)}, failed(WholeSM, NoSM)},
+		},
 		"a run after one that passed": {{[]report{on(0), on(1), on(2)}, passed}, {[]report{on(0), on(1), on(1)}, again}},
 	} {
 		s := newSurvey(3)

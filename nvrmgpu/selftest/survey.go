@@ -29,13 +29,14 @@ func (r *report) locate(seed uint32) (sm, witnesses int) {
 	return sm, witnesses
 }
 
-// survey keeps track of the SMs that a run has tested. Their numbers may have gaps, so
-// it counts the different ones.
+// survey keeps track of the SMs that a run has tested. It counts the different numbers,
+// so whether a run passes does not depend on what they are.
 type survey struct {
 	// tested has those that gave the right answers in this run.
 	tested []int
-	// known has those of the last run that passed. Until then it is a guess, which
-	// serves only to name an SM that says nothing.
+	// known serves to name an SM that says nothing. It starts with the kernel driver's numbers:
+	// nvgpu and OpenRM both number the SMs by their places in a table, from 0 and with no gap.
+	// A run that passes replaces them with the numbers that it saw.
 	known []int
 }
 
@@ -73,7 +74,7 @@ func (s *survey) read(reports []report, seed uint32, right *signatures) (complet
 		}
 	}
 	if silent {
-		return false, wrongAnswer(WholeSM, s.onlyMissing())
+		return false, wrongAnswer(WholeSM, s.onlyMissing(reports, seed))
 	}
 	if len(s.tested) < len(s.known) {
 		return false, nil
@@ -82,8 +83,14 @@ func (s *survey) read(reports []report, seed uint32, right *signatures) (complet
 	return true, nil
 }
 
-// onlyMissing returns the known SM that has not been tested, or NoSM unless there is just one.
-func (s *survey) onlyMissing() int {
+// onlyMissing returns the known SM that gave none of the reports, or NoSM unless there is just one.
+// Earlier launches do not count, since an SM may have died after it answered one of them.
+func (s *survey) onlyMissing(reports []report, seed uint32) int {
+	s.begin()
+	for i := range reports {
+		sm, _ := reports[i].locate(seed)
+		s.tested = append(s.tested, sm)
+	}
 	missing, count := NoSM, 0
 	for _, sm := range s.known {
 		if !slices.Contains(s.tested, sm) {
