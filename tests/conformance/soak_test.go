@@ -8,13 +8,13 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/nvrm-go/nvrm/internal/testutil"
 	"github.com/nvrm-go/nvrm/nvrmgpu"
 	"github.com/nvrm-go/nvrm/nvrmgpu/compute"
 	"github.com/nvrm-go/nvrm/nvrmgpu/sim"
@@ -148,8 +148,7 @@ func measure(board *sim.Board) footprint {
 	runtime.GC()
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
-	open, _ := os.ReadDir("/dev/fd")
-	return footprint{stats.HeapAlloc, board.Usage().MemoryBytes, len(open), runtime.NumGoroutine()}
+	return footprint{stats.HeapAlloc, board.Usage().MemoryBytes, testutil.OpenDescriptors(), runtime.NumGoroutine()}
 }
 
 func TestSoak(t *testing.T) {

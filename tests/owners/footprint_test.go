@@ -4,11 +4,11 @@ package owners
 
 import (
 	"fmt"
-	"os"
 	"runtime"
 	"testing"
 	"time"
 
+	"github.com/nvrm-go/nvrm/internal/testutil"
 	"github.com/nvrm-go/nvrm/nvrmgpu/sim"
 )
 
@@ -29,8 +29,7 @@ var (
 func measure(board *sim.Board) footprint {
 	time.Sleep(time.Microsecond) // The runtime opens two descriptors for its first timer.
 	usage := board.Usage()
-	open, _ := os.ReadDir("/dev/fd")
-	return footprint{usage.MemoryBytes, liveHeap(), usage.Descriptors, len(open), runtime.NumGoroutine()}
+	return footprint{usage.MemoryBytes, liveHeap(), usage.Descriptors, testutil.OpenDescriptors(), runtime.NumGoroutine()}
 }
 
 func liveHeap() int64 {

@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nvrm-go/nvrm/internal/testutil"
 	"github.com/nvrm-go/nvrm/nvrmgpu"
 	"github.com/nvrm-go/nvrm/nvrmgpu/compute"
 	"github.com/nvrm-go/nvrm/nvrmgpu/safety"
@@ -85,7 +86,7 @@ type holdings struct{ descriptors, sharedMappings, goroutines int }
 
 func held() holdings {
 	return holdings{
-		len(must(os.ReadDir("/proc/self/fd"))), strings.Count(string(must(os.ReadFile("/proc/self/maps"))), "/memfd:"), runtime.NumGoroutine(),
+		testutil.OpenDescriptors(), strings.Count(string(must(os.ReadFile("/proc/self/maps"))), "/memfd:"), runtime.NumGoroutine(),
 	}
 }
 

@@ -18,6 +18,7 @@ import (
 
 	"github.com/nvrm-go/nvrm/internal/sim/kernel"
 	"github.com/nvrm-go/nvrm/internal/sim/rig"
+	"github.com/nvrm-go/nvrm/internal/testutil"
 	"github.com/nvrm-go/nvrm/nvrmgpu"
 	"github.com/nvrm-go/nvrm/nvrmgpu/compute"
 	"github.com/nvrm-go/nvrm/nvrmgpu/safety"
@@ -203,7 +204,7 @@ func (s *sweeper) try(fault fault) (reached bool) {
 	if s.board == nil {
 		s.startBoard()
 	}
-	open := descriptors()
+	open := testutil.OpenDescriptors()
 	f := calls.NewFixture(s.t, &calls.Env{Backend: s.backend, Board: s.board})
 	handles := f.Handles(s.call)
 	hit := s.invoke(f, handles, fault)
@@ -227,8 +228,8 @@ func (s *sweeper) try(fault fault) (reached bool) {
 	err := f.Close()
 	if locked || hit.fatal() || hit.leaks {
 		s.discardBoard()
-	} else if held := calls.Held(s.board); err != nil || held != (sim.Usage{}) || !settles(descriptors, open) {
-		s.t.Errorf("%v: closing gave %v, and left %+v and %d more descriptors in the process", hit, err, held, descriptors()-open)
+	} else if held := calls.Held(s.board); err != nil || held != (sim.Usage{}) || !settles(testutil.OpenDescriptors, open) {
+		s.t.Errorf("%v: closing gave %v, and left %+v and %d more descriptors in the process", hit, err, held, testutil.OpenDescriptors()-open)
 	}
 	return reached
 }
@@ -287,12 +288,6 @@ func settles(count func() int, most int) bool {
 		}
 	}
 	return true
-}
-
-// descriptors counts those of the process, or gives 0 where it cannot.
-func descriptors() int {
-	entries, _ := os.ReadDir("/proc/self/fd")
-	return len(entries)
 }
 
 func TestEverySystemCallOfEveryEntryPoint(t *testing.T) {

@@ -92,15 +92,14 @@ type fixture struct {
 func start(t testing.TB, quotas Quotas) fixture {
 	dir := testutil.Must(os.MkdirTemp("", "qnx"))
 	f := fixture{strict: &strict{t: t, events: make(chan backend.Event, 1)}, path: filepath.Join(dir, "s")}
-	descriptors := testutil.OpenDescriptors
-	before := descriptors()
+	before := testutil.OpenDescriptors()
 	f.Server = testutil.Must(Start(Config{Path: f.path, Driver: f.strict, Quotas: quotas}))
 	f.stop = sync.OnceValue(f.Close)
 	t.Cleanup(func() {
 		want(t, errors.Join(f.stop(), os.Remove(dir)), nil)
-		if f.live.Load() != 0 || len(f.accounts) != 0 || f.allocations.used.Load() != 0 || descriptors() > before {
+		if f.live.Load() != 0 || len(f.accounts) != 0 || f.allocations.used.Load() != 0 || testutil.OpenDescriptors() > before {
 			t.Errorf("left: %d objects, %d accounts, %d allocations, %d descriptors",
-				f.live.Load(), len(f.accounts), f.allocations.used.Load(), descriptors()-before)
+				f.live.Load(), len(f.accounts), f.allocations.used.Load(), testutil.OpenDescriptors()-before)
 		}
 	})
 	return f

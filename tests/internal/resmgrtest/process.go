@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/nvrm-go/nvrm/internal/core"
+	"github.com/nvrm-go/nvrm/internal/testutil"
 	"github.com/nvrm-go/nvrm/nvrmgpu/sim"
 )
 
@@ -185,8 +186,7 @@ func serve(args []string) error {
 	}
 	fmt.Println("ready")
 	for lines := bufio.NewScanner(os.Stdin); err == nil && lines.Scan(); {
-		descriptors, _ := os.ReadDir("/proc/self/fd")
-		u := Usage{board.Usage().Held(), len(descriptors), runtime.NumGoroutine()}
+		u := Usage{board.Usage().Held(), testutil.OpenDescriptors(), runtime.NumGoroutine()}
 		err = json.NewEncoder(os.Stdout).Encode(u)
 	}
 	return errors.Join(err, running.Close(), board.Close())
