@@ -22,73 +22,103 @@ import (
 	"os"
 	"os/exec"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 )
 
-const module = "github.com/nvrm-go/nvrm/"
-
-var (
-	publicPackages = []string{"nvrmgpu", "nvrmgpu/compute", "nvrmgpu/safety", "nvrmgpu/selftest", "nvrmgpu/sim"}
-	buildTags      = map[string]string{"standard": "", "safety": "safety"}
+const (
+	module = "github.com/nvrm-go/nvrm/"
+	// The public packages are this one and those in its directory.
+	rootPackage = module + "nvrmgpu"
 )
+
+var buildTags = map[string]string{"standard": "", "safety": "safety"}
 
 // api holds, for each build, the lines that describe one package.
 type api map[string][]string
 
 func main() {
-	record := slices.Equal(os.Args[1:], []string{"record"})
-	if len(os.Args) > 1 && !record {
+	run := check
+	if slices.Equal(os.Args[1:], []string{"record"}) {
+		run = record
+	} else if len(os.Args) > 1 {
 		fmt.Fprintln(os.Stderr, "usage: build/api [record]")
 		os.Exit(2)
 	}
-	if err := run(record); err != nil {
+	if err := run(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 }
 
-func run(record bool) error {
-	present, err := load()
+func recordOf(pkg string) string { return "api/" + path.Base(pkg) + ".txt" }
+
+// record writes a file for each public package that the tree has, so it works on an earlier release too.
+func record() error {
+	listed, err := goList(rootPackage + "/...")
+	if err != nil {
+		return err
+	}
+	present, err := load(strings.Fields(listed))
+	for pkg, a := range present {
+		err = errors.Join(err, os.WriteFile(recordOf(pkg), []byte(a.text()), 0o644))
+	}
+	return err
+}
+
+// check goes by the records, so that a package which has gone is a break, and a new one is not.
+func check() error {
+	records, _ := filepath.Glob(recordOf("*")) // The pattern is well formed.
+	if !slices.Contains(records, recordOf(rootPackage)) {
+		return fmt.Errorf("%s is missing; run this from the repository's root", recordOf(rootPackage))
+	}
+	packages := []string{rootPackage}
+	for _, file := range records {
+		if file != recordOf(rootPackage) {
+			packages = append(packages, rootPackage+"/"+strings.TrimSuffix(path.Base(file), ".txt"))
+		}
+	}
+	present, err := load(packages)
 	if err != nil {
 		return err
 	}
 	var problems []error
-	for _, name := range publicPackages {
-		file := "api/" + path.Base(name) + ".txt"
-		if record {
-			problems = append(problems, os.WriteFile(file, []byte(present[name].text()), 0o644))
-			continue
-		}
-		text, err := os.ReadFile(file)
+	for _, pkg := range packages {
+		text, err := os.ReadFile(recordOf(pkg))
 		problems = append(problems, err)
-		for _, line := range present[name].breaks(string(text)) {
-			problems = append(problems, fmt.Errorf("%s: this no longer holds: %s", file, line))
+		for _, line := range present[pkg].breaks(string(text)) {
+			problems = append(problems, fmt.Errorf("%s: this no longer holds: %s", recordOf(pkg), line))
 		}
 	}
 	return errors.Join(problems...)
 }
 
-// load describes the public packages from the compiler's export data, which the
+func goList(args ...string) (string, error) {
+	list := exec.Command("go", append([]string{"list"}, args...)...)
+	list.Stderr = os.Stderr
+	output, err := list.Output()
+	return strings.TrimSpace(string(output)), err
+}
+
+// load describes the packages from the compiler's export data, which the
 // tests leave in the build cache anyway.
-func load() (map[string]api, error) {
+func load(packages []string) (map[string]api, error) {
 	apis := map[string]api{}
-	for _, name := range publicPackages {
+	for _, name := range packages {
 		apis[name] = api{}
 	}
 	for build, tags := range buildTags {
 		exports := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) {
-			list := exec.Command("go", "list", "-export", "-tags", tags, "-f", "{{.Export}}", path)
-			list.Stderr = os.Stderr
-			file, err := list.Output()
+			file, err := goList("-export", "-tags", tags, "-f", "{{.Export}}", path)
 			if err != nil {
 				return nil, err
 			}
-			return os.Open(strings.TrimSpace(string(file)))
+			return os.Open(file)
 		})
 		d := newDescriber()
-		for _, name := range publicPackages {
-			pkg, err := exports.Import(module + name)
+		for _, name := range packages {
+			pkg, err := exports.Import(name)
 			if err != nil {
 				return nil, err
 			}
