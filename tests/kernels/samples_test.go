@@ -1,10 +1,14 @@
 package kernels
 
 import (
+	"bytes"
+	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"testing"
 
+	"github.com/nvrm-go/nvrm/internal/testutil"
 	"github.com/nvrm-go/nvrm/nvrmgpu/compute"
 	"github.com/nvrm-go/nvrm/nvrmgpu/safety"
 	"github.com/nvrm-go/nvrm/tests/internal/target"
@@ -19,8 +23,8 @@ func TestRelocatedCodeRuns(t *testing.T) {
 			if gpu.SM != 87 && file != "lz4.fatbin" {
 				t.Skip("the sample is for sm_87")
 			}
-			if _, err := exec.LookPath("ptxas"); gpu.SM != 87 && gpu.SM != 72 && (safety.Enabled || err != nil) {
-				t.Skip("the sample has only PTX for this GPU")
+			if gpu.SM != 87 && gpu.SM != 72 {
+				usePtxasFor(t, gpu.SM)
 			}
 			image, err := os.ReadFile("../../internal/cubin/testdata/" + file)
 			gpu.Check(err)
@@ -36,4 +40,14 @@ func TestRelocatedCodeRuns(t *testing.T) {
 			}
 		})
 	}
+}
+
+// usePtxasFor puts first on PATH a ptxas that knows the chip, or skips the test.
+func usePtxasFor(t *testing.T, sm int) {
+	ptxas := exec.Command(testutil.CUDA(sm, "ptxas"), "--help")
+	help, _ := ptxas.Output()
+	if safety.Enabled || !bytes.Contains(help, fmt.Appendf(nil, "'sm_%d'", sm)) {
+		t.Skip("the sample has only PTX for this GPU, which needs the standard build and a ptxas that knows the chip")
+	}
+	t.Setenv("PATH", filepath.Dir(ptxas.Path)+string(filepath.ListSeparator)+os.Getenv("PATH"))
 }
