@@ -38,7 +38,7 @@ func (g *Group) lastUses(call *entry.Call, r *Resource) (uses, launches []Point)
 		q.mu.Lock(&call.Held)
 		q.reclaim()
 		e, reclaimed, launch := q.epoch.Load(), q.reclaimed, q.lastLaunch
-		use := q.lastUse(func(used *Resource) bool { return used == r })
+		use := q.lastUse(q.usesHead, func(used *Resource) bool { return used == r })
 		closed := q.closed
 		q.mu.Unlock(&call.Held)
 		if closed {

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"math"
+	"sync/atomic"
 	"time"
 
 	"github.com/nvrm-go/nvrm/internal/backend"
@@ -37,6 +38,8 @@ type hostRunner struct {
 	stopped bool
 	// abandonAt is when a straggler is given up.
 	abandonAt time.Time
+	// awaiting is the work for which the running function waits in Context.Copy; see reentry.go.
+	awaiting atomic.Pointer[slotPoint]
 }
 
 type hostFunction struct {

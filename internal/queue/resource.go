@@ -77,10 +77,10 @@ func (t *Target) touches(m *Memory) bool {
 }
 
 // lastUse returns the number of the last unreclaimed operation with a resource
-// that matches, or 0. The caller holds q.mu.
-func (q *Queue) lastUse(matches func(*Resource) bool) uint64 {
+// that matches, or 0. It looks at the uses before end. The caller holds q.mu.
+func (q *Queue) lastUse(end uint64, matches func(*Resource) bool) uint64 {
 	var previous *Resource
-	for position := q.usesHead; position > q.usesTail; position-- {
+	for position := end; position > q.usesTail; position-- {
 		r := *q.use(position - 1)
 		if r != previous && matches(r) {
 			number := q.last
@@ -98,21 +98,32 @@ func (q *Queue) lastUse(matches func(*Resource) bool) uint64 {
 // loss of such work has not been reported. It skips own, the queue that the caller
 // is about to use, which keeps its own order.
 func (g *Group) After(call *entry.Call, own *Queue, targets []Target) error {
+	var caller *hostRunner
+	if !tags.Safety {
+		caller = g.callingHost(call)
+	}
 	for _, q := range g.Queues() {
 		if q == own {
 			continue
 		}
-		if err := q.after(call, targets); err != nil {
+		if err := q.after(call, caller, targets); err != nil {
 			return q.Tail().afterStopped(call, err)
 		}
 	}
 	return nil
 }
 
-func (q *Queue) after(call *entry.Call, targets []Target) error {
-	// A host function that makes the call stands at its own place in its stream.
-	insideStream := !tags.Safety && q.Tail().behindCaller(call)
-	needed, finished, err := q.dependency(call, targets)
+// after is After for one queue. caller is nil unless a host function makes the call.
+func (q *Queue) after(call *entry.Call, caller *hostRunner, targets []Target) (err error) {
+	var needed, finished Point
+	insideStream := false
+	if !tags.Safety && caller != nil {
+		defer caller.awaiting.Store(nil)
+		insideStream = caller.epoch.queue == q
+		needed, finished, err = caller.dependency(call, q, targets)
+	} else {
+		needed, finished, err = q.dependency(call, targets, nil)
+	}
 	switch {
 	case err != nil:
 		return err
@@ -138,8 +149,8 @@ func (q *Queue) after(call *entry.Call, targets []Target) error {
 }
 
 // dependency returns the last unfinished operation that uses a target, and how far
-// a running queue has come. Each may be the zero Point.
-func (q *Queue) dependency(call *entry.Call, targets []Target) (needed, finished Point, _ error) {
+// a running queue has come. Each may be the zero Point. It leaves out the work in later.
+func (q *Queue) dependency(call *entry.Call, targets []Target, later stalled) (needed, finished Point, _ error) {
 	q.mu.Lock(&call.Held)
 	defer q.mu.Unlock(&call.Held)
 	e := q.epoch.Load()
@@ -155,7 +166,11 @@ func (q *Queue) dependency(call *entry.Call, targets []Target) (needed, finished
 		return Point{}, Point{}, nil
 	}
 	q.reclaim()
-	number := q.lastUse(func(r *Resource) bool { return touchesAny(targets, r.Memory) })
+	last, usesEnd := q.last, q.usesHead
+	if !tags.Safety {
+		last, usesEnd = q.before(later)
+	}
+	number := q.lastUse(usesEnd, func(r *Resource) bool { return touchesAny(targets, r.Memory) })
 	for i := range targets {
 		if targets[i].Kernels {
 			number = max(number, q.lastLaunch)
@@ -164,7 +179,7 @@ func (q *Queue) dependency(call *entry.Call, targets []Target) (needed, finished
 			number = max(number, e.host.last)
 		}
 	}
-	if number > q.reclaimed {
+	if number = min(number, last); number > q.reclaimed {
 		needed = Point{e, number}
 	}
 	return needed, Point{e, q.reclaimed}, nil

@@ -144,7 +144,7 @@ func (q *Queue) TrySubmit(call *entry.Call, op *Operation, encode func(*Encoder)
 		q.l2.note(op, number)
 	}
 	if op.Engines == 0 && (op.Description.Kind == KindWait || !tags.Safety && op.outside != nil) {
-		q.trackWait(epoch, op.outside, number)
+		q.trackWait(epoch, op, number)
 	}
 	if tags.Safety {
 		q.checksum = q.sum()
@@ -194,12 +194,16 @@ func (q *Queue) pushAroundSegment(address uint64, words int) uint32 {
 }
 
 // trackWait notes what the queue must remember of an operation that waits.
-func (q *Queue) trackWait(e *epoch, w *outsideWait, number uint64) {
+func (q *Queue) trackWait(e *epoch, op *Operation, number uint64) {
+	w := op.outside
 	if !tags.Safety && w != nil && w.hostFunction != nil {
 		e.addHostFunction(number, w.hostFunction)
 		return
 	}
 	q.lastWait = number
+	if !tags.Safety {
+		*q.awaitedBy(number) = op.After.inSlot()
+	}
 	if w != nil {
 		q.record(number).descriptor = int32(w.descriptor)
 	}
