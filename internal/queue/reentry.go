@@ -24,7 +24,9 @@ func (p Point) inSlot() slotPoint {
 }
 
 // awaitedBy returns where the queue notes what one of its waits is for.
-func (q *Queue) awaitedBy(number uint64) *slotPoint { return &q.awaited[number&uint64(len(q.awaited)-1)] }
+func (q *Queue) awaitedBy(number uint64) *slotPoint {
+	return &q.awaited[number&uint64(len(q.awaited)-1)]
+}
 
 // stalled gives, by slot, the first operation that cannot finish until some host function returns.
 type stalled map[int]uint64
