@@ -105,11 +105,13 @@ func integerCastBytes(text string) int {
 
 // forms returns the ways to write an unqualified name: f, f<int> and f<int>(int*).
 func forms(unqualified string) []string {
-	identifier := unqualified
+	// Each is a prefix of the next, so that any which are equal lie side by side.
+	name := withoutParameters(unqualified)
+	identifier := name
 	if end := strings.IndexAny(identifier, "<(["); end > 0 {
 		identifier = identifier[:end]
 	}
-	return slices.Compact([]string{identifier, withoutParameters(unqualified), unqualified})
+	return slices.Compact([]string{identifier, name, unqualified})
 }
 
 // withoutParameters cuts off the parentheses that end a function's name.

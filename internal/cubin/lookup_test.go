@@ -108,6 +108,7 @@ func TestNamesMayBeTypedOrPasted(t *testing.T) {
 
 func FuzzLookup(f *testing.F) {
 	f.Add("_Z4fillIL5Order1EEvPi", "void fill<(Order)1>(int*)")
+	f.Add("_Z4<1EEM", "") // A name with no identifier must not be ambiguous with itself.
 	f.Fuzz(func(t *testing.T, symbol, name string) {
 		m := moduleOf(symbol)
 		_, _ = m.Function(name)
