@@ -92,7 +92,7 @@ func film(backend nvrmgpu.Backend, scene *image.Gray, o options, progress io.Wri
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, rig.close()) }()
-	p, err := openPipeline(backend, rig.format, rig.fds)
+	p, err := openPipeline(backend, rig.format, rig.fds, o.deadline)
 	if err != nil {
 		return nil, err
 	}

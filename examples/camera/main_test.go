@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/nvrm-go/nvrm/nvrmgpu/sim"
@@ -43,7 +44,7 @@ func TestEachCameraFindsItsDiscs(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		p, err := openPipeline(backend, rig.format, rig.fds)
+		p, err := openPipeline(backend, rig.format, rig.fds, time.Hour)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -89,6 +90,17 @@ func TestAHangCostsOneFrame(t *testing.T) {
 	if _, err := film(board.Backend(), discs(8, 8), o, io.Discard); err == nil || !strings.Contains(err.Error(), "every frame was dropped") {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestADeadlineMayBeLongerThanTheDefaultTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		board := sim.ForTest(t, nil)
+		board.Inject(sim.Fault{Kind: sim.Delay, Kernel: "shrink", Delay: time.Minute})
+		o := options{frames: 1, deadline: 2 * time.Minute, beforeFrame: func(int) {}}
+		if _, err := film(board.Backend(), discs(8, 8), o, io.Discard); err != nil {
+			t.Error(err)
+		}
+	})
 }
 
 func TestPictureFiles(t *testing.T) {

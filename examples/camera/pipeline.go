@@ -5,6 +5,7 @@ import (
 	"errors"
 	"image"
 	"math"
+	"time"
 
 	"github.com/nvrm-go/nvrm/nvrmgpu"
 	"github.com/nvrm-go/nvrm/nvrmgpu/compute"
@@ -47,8 +48,9 @@ type branch struct {
 	findings compute.Slice[Findings]
 }
 
-func openPipeline(backend nvrmgpu.Backend, f format, fds [cameras][]int) (*pipeline, error) {
-	gpu, err := compute.Open(backend, nil)
+func openPipeline(backend nvrmgpu.Backend, f format, fds [cameras][]int, deadline time.Duration) (*pipeline, error) {
+	// The Timeout ends every wait, so it must not be shorter than a frame's deadline.
+	gpu, err := compute.Open(backend, &compute.ContextAttr{Timeout: max(deadline, 30*time.Second)})
 	if err != nil {
 		return nil, err
 	}
