@@ -87,7 +87,8 @@ func wordAfter(word *uint32) uint32 { return *(*uint32)(unsafe.Add(unsafe.Pointe
 
 // mapPages maps the start of a file, shared.
 func mapPages(fd, size, protection int) ([]byte, syscall.Errno) {
-	start, err := unix.MmapPtr(fd, 0, nil, uintptr(size), protection, unix.MAP_SHARED)
+	// Linux reserves nothing for such a mapping, but without the flag QEMU refuses one that is larger than the host's memory.
+	start, err := unix.MmapPtr(fd, 0, nil, uintptr(size), protection, unix.MAP_SHARED|unix.MAP_NORESERVE)
 	if err != nil {
 		return nil, errnoOf(err)
 	}
