@@ -101,11 +101,9 @@ func (q *Queue) firstToWaitFor(call *entry.Call, s stalled) uint64 {
 // before returns the last operation that is not in s, and where its uses end. The caller holds q.mu.
 func (q *Queue) before(s stalled) (last, usesEnd uint64) {
 	first, ok := s[q.slot]
-	switch {
-	case !ok:
+	if !ok {
 		return q.last, q.usesHead
-	case first <= q.reclaimed+1:
-		return q.reclaimed, q.usesTail
 	}
+	// The record of a reclaimed operation is zero, which rightly leaves no use to look at.
 	return first - 1, q.record(first - 1).usesEnd
 }

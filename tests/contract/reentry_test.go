@@ -13,7 +13,7 @@ import (
 	"github.com/nvrm-go/nvrm/nvrmgpu/compute"
 )
 
-// These tests call Context.Copy from host functions. A deadlock shows as ErrTimeout.
+// These tests call the library from host functions. A deadlock shows as ErrTimeout.
 
 // reaches has the ways in which a program lets work get at a buffer without naming it.
 var reaches = map[string]func(*compute.Buffer){
@@ -22,20 +22,26 @@ var reaches = map[string]func(*compute.Buffer){
 	"addressed":  func(b *compute.Buffer) { must(b.Info()) },
 }
 
-func forEachReach(t *testing.T, test func(s *site, word func() *compute.Buffer)) {
+func withHostFunctions(t *testing.T, test func(*site)) {
 	if tags.Safety {
 		t.Skip("the safety build has no host functions")
 	}
+	synctest.Test(t, func(t *testing.T) {
+		s := bubbleSite(t, time.Minute)
+		test(s)
+		s.ok(s.gpu.Synchronize(t.Context()))
+	})
+}
+
+func forEachReach(t *testing.T, test func(s *site, word func() *compute.Buffer)) {
 	for name, reach := range reaches {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				s := bubbleSite(t, time.Minute)
+			withHostFunctions(t, func(s *site) {
 				test(s, func() *compute.Buffer {
 					b := s.word()
 					reach(b)
 					return b
 				})
-				s.ok(s.gpu.Synchronize(t.Context()))
 			})
 		})
 	}
@@ -91,6 +97,27 @@ func TestAHostFunctionsCopyComesAfterWorkThatDoesNotWaitForIt(t *testing.T) {
 		s.ok(reader.RunHost(s.readBack(time.Second, b, 1)), reader.Record(read),
 			slow.RunHost(func() { time.Sleep(2 * time.Second) }), slow.Record(ready),
 			writer.WaitEvent(ready), writer.Fill(set(b, 1)), writer.WaitEvent(read), writer.Fill(set(b, 2)))
+	})
+}
+
+func TestAHostFunctionsCopyDoesNotWaitForWhatALaterUseWaitsFor(t *testing.T) {
+	withHostFunctions(t, func(s *site) {
+		reader, writer, b, read := s.stream("reader"), s.stream("writer"), s.word(), must(s.gpu.CreateEvent(nil))
+		release := s.stall(writer)
+		s.ok(reader.RunHost(s.readBack(time.Second, b, 0)), reader.Record(read), writer.WaitEvent(read), writer.Fill(set(b, 1)),
+			reader.Synchronize(s.t.Context()))
+		release()
+	})
+}
+
+func TestAHostFunctionClosesItsOwnStream(t *testing.T) {
+	withHostFunctions(t, func(s *site) {
+		stream, closed := s.stream("stream"), make(chan error)
+		s.ok(stream.RunHost(func() {
+			time.Sleep(time.Second)
+			closed <- stream.Close()
+		}))
+		s.ok(<-closed)
 	})
 }
 
