@@ -132,13 +132,17 @@ func checkAssembled(t *testing.T, counts map[string]uint64) {
 			[]word{moveWord(4, 9), assemble(0x882, fields{16: 6, 32: 16}), assemble(0x882, fields{16: 7}), assemble(0x958, proceed, fields{24: 6, 91: 1}), moveWord(4, 8)},
 			func(_, _, _ uint32) uint32 { return 9 },
 		},
+		"BRA.U.ANY": {
+			[]word{isLess, moveWord(4, 9), assemble(0x547, proceed, fields{16: 4, 32: 1, 84: 1, 91: 1}), moveWord(4, 8)},
+			ifLess(9, 8),
+		},
 		"CALL.ABS, RET.ABS": {
 			[]word{moveWord(20, start-program+48), moveWord(21, 1), assemble(0x943, proceed, fields{34: (program + 0x800) / 4, 86: 1})},
 			func(_, _, _ uint32) uint32 { return 42 },
 		},
 		"ULEPC": {uniform(assemble(0x9ce, fields{16: 4, 24: 0x30, 91: 1})), func(_, _, _ uint32) uint32 { return start - program + 0x40 }},
 	} {
-		b := newBoard(t, int(pick(name == "ULEPC", 90, 87)))
+		b := newBoard(t, int(pick(name == "ULEPC" || name == "BRA.U.ANY", 90, 87)))
 		b.worker.Counts = counts
 		memory, out := make([]byte, 0x1000), b.put([]uint32{0})
 		copy(memory, withResult(c.code...))

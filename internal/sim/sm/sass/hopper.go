@@ -6,7 +6,7 @@ var hopperRows = table{gone: []uint32{0x3c2, 0xb48, 0xd48, 0xf8a}, rows: []row{
 	{0x82f, ELECT, fixed, parts{uniformResult, setsU, readsP}},
 
 	{0x947, BRA, fixed, parts{readsP, relativeTarget, branchMode, branchMembers, anyLane}},
-	{0x547, BRA, fixed, parts{relativeTarget, uniformBranch}},
+	{0x547, BRA, fixed, parts{relativeTarget, uniformBranch, anyLane}},
 	{0x94e, LEPC, fixed, parts{result, nearbyAddress}},
 	{0x348, WARPSYNC, fixed, parts{registerA, readsP, collective, ifFlag(Collective, nothing, flag(bit(85), Exclusive))}},
 	{0x948, WARPSYNC, fixed, parts{wholeWarp, readsP, collective}},
