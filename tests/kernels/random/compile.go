@@ -48,13 +48,17 @@ func (b batch) write() error {
 	return os.WriteFile(filepath.Join(b.dir, "kernels.cu"), []byte(source), 0o600)
 }
 
-// cubin compiles for the GPU. Neither compiler may fuse a multiplication with an addition on its own.
-func (b batch) cubin(ctx context.Context, sm int, options []string) ([]byte, error) {
-	args := append([]string{fmt.Sprint("-arch=sm_", sm), "-cubin", "-fmad=false", "-w", "kernels.cu", "-o", "kernels.cubin"}, options...)
+// cubin compiles for the GPU, and also returns the PTX. Neither compiler may fuse a multiplication with an addition on its own.
+func (b batch) cubin(ctx context.Context, sm int, options []string) (image, ptx []byte, err error) {
+	args := append([]string{fmt.Sprint("-arch=sm_", sm), "-cubin", "-fmad=false", "-w", "-keep", "kernels.cu", "-o", "kernels.cubin"}, options...)
 	if _, err := b.run(ctx, nil, nvccFor(sm), args...); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return os.ReadFile(filepath.Join(b.dir, "kernels.cubin"))
+	if ptx, err = os.ReadFile(filepath.Join(b.dir, "kernels.ptx")); err != nil {
+		return nil, nil, err
+	}
+	image, err = os.ReadFile(filepath.Join(b.dir, "kernels.cubin"))
+	return image, ptx, err
 }
 
 // nvccFor prefers CUDA 13 for sm_90 too, since for that chip ptxas 12.6 crashes on about one kernel in twelve.

@@ -69,10 +69,18 @@ func checkBatch(t *testing.T, gpu *harness.GPU, b batch) {
 	gpu.Check(b.write())
 	results, err := b.onHost(t.Context())
 	gpu.Check(err)
-	image, err := b.cubin(t.Context(), gpu.SM, strings.Fields(*nvccOptions))
+	image, ptx, err := b.cubin(t.Context(), gpu.SM, strings.Fields(*nvccOptions))
 	gpu.Check(err)
 	gpu.Load(image)
+	wrongCode := miscompiled(string(ptx))
+	if len(wrongCode) > 2 {
+		t.Errorf("the compiler's bug is too rare to have struck all of %v", wrongCode)
+	}
 	for i, p := range b.programs {
+		if name := wrongCode[p.name]; name != "" {
+			t.Logf("%s is left out: nvcc's PTX reads %s before it computes it", p.name, name)
+			continue
+		}
 		got, want := make([]uint64, resultWords), results[i]
 		err := gpu.Launch(p.name, compute.Launch{Grid: compute.Dim{X: blocks}, Block: compute.Dim{X: threads}},
 			p.input, got, make([]byte, blocks*threads*cellsBytes), compute.Value(p.params))
@@ -103,5 +111,20 @@ func TestASeedGivesOneKernel(t *testing.T) {
 	}
 	if strings.ReplaceAll(a.source, a.name, b.name) == b.source {
 		t.Error("two seeds gave one program")
+	}
+}
+
+func TestOnlyASumThatIsReadTooEarlyCountsAsMiscompiled(t *testing.T) {
+	const use, define = "add.s32 %r3, %r2, 8;\n", "add.s32 %r2, %r1, 24;\n"
+	for body, want := range map[string]string{
+		use + define:                       "%r2",
+		define + use:                       "",
+		"mov.u32 %r2, 0;\n" + use + define: "",
+		use + "$L__BB0_1:\n" + define:      "",
+		use + ".func f(\n" + define:        "",
+	} {
+		if got := miscompiled(".visible .entry k(\n" + body)["k"]; got != want {
+			t.Errorf("got %q, want %q for\n%s", got, want, body)
+		}
 	}
 }
