@@ -1,6 +1,7 @@
 package tally
 
 import (
+	"cmp"
 	"path"
 	"regexp"
 	"slices"
@@ -163,8 +164,13 @@ func pathOf(frame *cubin.Frame) string {
 // InToolkit reports whether a frame's file is one of the toolkit's headers.
 func InToolkit(frame *cubin.Frame) bool { return toolkitDirectory.MatchString(pathOf(frame)) }
 
-// oneLine keeps a name from ending its line of a tracefile.
-func oneLine(name string) string { return strings.NewReplacer("\n", "?", "\r", "?").Replace(name) }
+// oneLine makes a name that a reader of tracefiles gets back unchanged. One that could not
+// be read would spoil the file for every kernel. Readers trim the spaces around a name.
+func oneLine(name string) string {
+	return cmp.Or(strings.TrimSpace(notInLine.Replace(name)), "?")
+}
+
+var notInLine = strings.NewReplacer("\n", "?", "\r", "?", "\x00", "?")
 
 func (s *section) offsetOf(index int) int { return s.Offset + index*sass.Size }
 

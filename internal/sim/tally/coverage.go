@@ -48,7 +48,7 @@ func (k *kernel) coverage() *lcov.Coverage {
 	}
 	test := testName(k.Name, home.file)
 	record := func(file string) *lcov.Record { return c.Record(lcov.Key{Test: test, File: file}) }
-	record(home.file).AddFunction(oneLine(k.Name), lcov.Function{Line: home.line, Calls: k.launches})
+	record(home.file).AddFunction(functionName(k.Name), lcov.Function{Line: home.line, Calls: k.launches})
 
 	lines := map[position]evidence{}
 	note := func(in *instruction, e evidence) {
@@ -94,6 +94,15 @@ func (s *section) home() position {
 		}
 	}
 	return position{}
+}
+
+// functionName keeps a name from starting with a digit, which LCOV 2 would take for a line's number.
+func functionName(kernel string) string {
+	name := oneLine(kernel)
+	if name[0] >= '0' && name[0] <= '9' {
+		return "?" + name
+	}
+	return name
 }
 
 var notInTestName = regexp.MustCompile(`\W`)

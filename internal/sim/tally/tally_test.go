@@ -34,6 +34,11 @@ func FuzzCoverage(f *testing.F) {
 	for _, build := range []string{"sm_87", "sm_72", "debug"} {
 		f.Add(testutil.Must(os.ReadFile("../../../tests/coverage/testdata/branches." + build + ".cubin")))
 	}
+	// A tracefile cannot hold these names as they are.
+	image := testutil.Must(os.ReadFile("../../../tests/coverage/testdata/branches.sm_87.cubin"))
+	for _, name := range []string{"\x00ick", "    ", "4ick", "pi\nk"} {
+		f.Add(bytes.ReplaceAll(image, []byte("pick"), []byte(name)))
+	}
 	f.Fuzz(func(t *testing.T, image []byte) {
 		counts := New(Config{})
 		if counts.Expect(image) != nil {
