@@ -50,3 +50,14 @@ func TestAFollowerSleepsUntilThePollEndsOrItsTimeIsUp(t *testing.T) {
 		}
 	})
 }
+
+func TestAPollingSleepOnlyPauses(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := &device{client: client{gate: linux.NewLoneGate(nil)}}
+		d.options.Polling = true
+		c, start := &channel{device: d}, time.Now()
+		if err := c.Sleep(backend.Caller{}, 1, time.Hour); err != nil || time.Since(start) != pollPause {
+			t.Errorf("got %v after %v, want a pause of %v", err, time.Since(start), pollPause)
+		}
+	})
+}
