@@ -2,6 +2,7 @@ package tally
 
 import (
 	"cmp"
+	"math"
 	"path"
 	"regexp"
 	"slices"
@@ -136,7 +137,7 @@ func (r *codeReader) trace(frame *cubin.Frame) (in instruction) {
 		file := r.file(frame)
 		if file.inToolkit {
 			in.inToolkit = in.inToolkit || depth == 0
-		} else if frame.Line > 0 {
+		} else if frame.Line > 0 && frame.Line <= math.MaxInt32 { // A tracefile holds no larger number.
 			in.lines = append(in.lines, position{file.path, frame.Line})
 		}
 	}

@@ -2,10 +2,12 @@ package tally
 
 import (
 	"bytes"
+	"math"
 	"os"
 	"reflect"
 	"testing"
 
+	"github.com/nvrm-go/nvrm/internal/cubin"
 	"github.com/nvrm-go/nvrm/internal/sim/lcov"
 	"github.com/nvrm-go/nvrm/internal/testutil"
 )
@@ -30,6 +32,17 @@ func TestOnlyTheToolkitsHeadersAreLeftOut(t *testing.T) {
 }
 
 // Whatever cubin is accepted gives a tracefile that reads back.
+func TestALineThatNoTracefileCanHoldIsLeftOut(t *testing.T) {
+	reader := codeReader{files: map[[2]string]sourceFile{}}
+	for line, want := range map[int]int{math.MaxInt32: 1, math.MaxInt32 + 1: 0} {
+		var frame cubin.Frame
+		frame.File, frame.Line = "kernel.cu", line
+		if got := len(reader.trace(&frame).lines); got != want {
+			t.Errorf("line %d gives %d lines, want %d", line, got, want)
+		}
+	}
+}
+
 func FuzzCoverage(f *testing.F) {
 	for _, build := range []string{"sm_87", "sm_72", "debug"} {
 		f.Add(testutil.Must(os.ReadFile("../../../tests/coverage/testdata/branches." + build + ".cubin")))
