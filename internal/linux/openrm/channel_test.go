@@ -109,7 +109,8 @@ func TestSleepersShareOnePoll(t *testing.T) {
 	sleepers.Go(sleep)
 	<-polling
 	sleep()
-	if allocations := testing.AllocsPerRun(2, sleep); allocations != 0 || len(polling) != 0 {
+	// The count is the whole process's, so it takes many sleeps to tell their allocations from a stray one.
+	if allocations := testing.AllocsPerRun(20, sleep); allocations != 0 || len(polling) != 0 {
 		t.Errorf("followers made %v allocations and %d polls", allocations, len(polling))
 	}
 	close(release)
