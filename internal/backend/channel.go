@@ -168,6 +168,10 @@ type Fences interface {
 type Threshold struct {
 	Address uint64
 	Value   uint32
+	// If this Driver exported the condition, Producer is the Wakeup.Channel of its
+	// channel, and Number is its operation. Otherwise both are 0.
+	Producer uint32
+	Number   uint64
 }
 
 // How much is made in Init, so that later calls allocate nothing. Past these a pool grows,

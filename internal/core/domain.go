@@ -180,6 +180,8 @@ func (d *Domain) AwaitEnd(name string, stop <-chan struct{}) *fatal.Record {
 // Tenant is a channel group, as the rest of its domain can reach it. None of
 // its functions waits for the GPU.
 type Tenant struct {
+	// Group lets package queue find its other groups. Only the standard build sets it.
+	Group any
 	// Inspect looks for a fault that no call has met yet.
 	Inspect func(*entry.Call)
 	// Reclaim frees the memory that the group's owner can do without, and reports
@@ -204,6 +206,13 @@ func (d *Domain) RemoveTenant(call *entry.Call, t *Tenant) {
 	d.tenants = lists.Remove(slices.Clone(d.tenants), t)
 	d.mu.Unlock(&call.Held)
 	t.visitors.Wait()
+}
+
+// Tenants returns the present ones, any of which may be freed at once. The caller does not change the slice.
+func (d *Domain) Tenants(call *entry.Call) []*Tenant {
+	d.mu.Lock(&call.Held)
+	defer d.mu.Unlock(&call.Held)
+	return d.tenants
 }
 
 // ReclaimMemory frees what every channel group of the domain can do without, and

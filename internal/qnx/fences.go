@@ -34,7 +34,7 @@ func (fences) Import(
 	if err != nil {
 		return 0, err
 	}
-	count := results.Count(2)
+	count := results.Count(4)
 	err = results.Err()
 	if count > room {
 		err = errs.New(errs.Resource, "the resource manager sent %d conditions of a fence; the limit was %d", count, room)
@@ -43,7 +43,9 @@ func (fences) Import(
 		return 0, cmp.Or(err, fences{}.Cancel(caller, c, sequence))
 	}
 	for i := range count {
-		into[i] = backend.Threshold{Address: results.Word(), Value: uint32(results.Word())}
+		into[i] = backend.Threshold{
+			Address: results.Word(), Value: uint32(results.Word()), Producer: uint32(results.Word()), Number: results.Word(),
+		}
 	}
 	return count, nil
 }

@@ -104,11 +104,14 @@ func drain(call *entry.Call, points []Point) (err error) {
 
 func (p Point) drain(call *entry.Call) error {
 	e := p.epoch
-	if !tags.Safety && p.behindCaller(call) {
-		return nil
-	}
 	// Over would not do for the overdue work: it is false while the GPU is ahead of an enqueue.
-	if e.queue.status.Finished.Load() >= e.overdue.Load() || p.Over() {
+	mayWait := e.queue.status.Finished.Load() >= e.overdue.Load() || p.Over()
+	if !tags.Safety {
+		if behind, err := p.drainUnlessBehind(call, mayWait); behind || err != nil {
+			return p.afterStopped(call, err)
+		}
+	}
+	if mayWait {
 		err := p.afterStopped(call, p.await(call))
 		if !tags.Safety && err == nil {
 			// The epoch may have ended with a host function in it, and nothing lost after that.

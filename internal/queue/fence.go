@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync/atomic"
 
+	"github.com/nvrm-go/nvrm/build/tags"
 	"github.com/nvrm-go/nvrm/internal/backend"
 	"github.com/nvrm-go/nvrm/internal/core"
 	"github.com/nvrm-go/nvrm/internal/entry"
@@ -73,6 +74,10 @@ func (q *Queue) tryWaitFence(call *entry.Call, fences backend.Fences, fd int) er
 	}
 	if err != nil {
 		return q.locate(call, err)
+	}
+	if !tags.Safety {
+		wait.producers = q.group.producers(call, q.fences.conditions[:n])
+		defer clear(wait.producers) // They would keep closed streams on the heap.
 	}
 	op := &Operation{Description: &waitForFence, Words: (n + 1) * hal.SemaphoreWords, outside: wait}
 	p, err := q.Submit(call, op, func(e *Encoder) {

@@ -65,8 +65,6 @@ type Group struct {
 	// hostReturns counts the host functions that have returned. Waits load it only
 	// for the race detector, which does not see the GPU order them after those.
 	hostReturns atomic.Uint32
-	// reentry is held while a host function works out what its Context.Copy waits for.
-	reentry entry.Semaphore
 
 	heldBack heldBack
 	clock    clock
@@ -118,15 +116,15 @@ func (g *Group) Open(call *entry.Call, owner *core.Object, d *core.Device, spec 
 		return errs.First(err, g.statusMemory.Free(call))
 	}
 	g.device, g.scope, g.control = d, *owner.Scope(), entry.NewSemaphore()
-	if !tags.Safety {
-		g.reentry = entry.NewSemaphore()
-	}
 	g.resets.Group, owner.Resets = owner.Serial(), &g.resets
 	g.statuses = memory.View[backend.Status](g.statusMemory.Bytes[g.statusesStart:])
 	g.queues.Store(new([]*Queue))
 	g.heldBack.nudge = make(chan struct{}, 1)
 	g.announceStatuses(false)
 
+	if !tags.Safety {
+		g.tenant.Group = g
+	}
 	// What these find reaches the group's owner as its fault.
 	g.tenant.Inspect = func(call *entry.Call) { _ = g.lookForFault(call) }
 	g.tenant.Touch = func(call *entry.Call) {

@@ -27,9 +27,8 @@ const forever = math.MaxInt64
 type hostRunner struct {
 	epoch   *epoch
 	pending []hostFunction
-	// started is set while the goroutine exists, and goroutine then identifies it.
-	started   bool
-	goroutine string
+	// started is set while the goroutine exists.
+	started bool
 
 	// The numbers of the last function queued, of the one that is running or else 0,
 	// and of the last that returned.
@@ -38,8 +37,8 @@ type hostRunner struct {
 	stopped bool
 	// abandonAt is when a straggler is given up.
 	abandonAt time.Time
-	// awaiting is the work for which the running function waits in Context.Copy; see reentry.go.
-	awaiting atomic.Pointer[slotPoint]
+	// awaiting is the work for which the running function waits in the library; see reentry.go.
+	awaiting atomic.Pointer[Point]
 }
 
 type hostFunction struct {
@@ -67,6 +66,7 @@ func (e *epoch) addHostFunction(number uint64, fn func()) {
 	h.pending, h.last = append(h.pending, hostFunction{number, fn}), number
 	if !h.started {
 		h.started = true
+		hostGoroutines.count.Add(1)
 		go h.run()
 	}
 }
@@ -91,10 +91,13 @@ func (h *hostRunner) stop(closing bool) *hostRunner {
 func (h *hostRunner) run() {
 	g := h.epoch.queue.group
 	goroutine := currentGoroutine()
+	hostGoroutines.byName.Store(goroutine, h)
+	defer hostGoroutines.count.Add(-1)
+	defer hostGoroutines.byName.Delete(goroutine)
 	for {
 		call := entry.Start(&g.scope)
 		call.Timeout = forever
-		next, ok := h.next(call, goroutine)
+		next, ok := h.next(call)
 		if !ok {
 			return
 		}
@@ -112,16 +115,16 @@ func (h *hostRunner) run() {
 
 // next takes the oldest pending function, and makes the goroutine a visitor of the
 // group, whose statuses it is about to read.
-func (h *hostRunner) next(call *entry.Call, goroutine string) (next hostFunction, ok bool) {
+func (h *hostRunner) next(call *entry.Call) (next hostFunction, ok bool) {
 	q := h.epoch.queue
 	q.mu.Lock(&call.Held)
 	defer q.mu.Unlock(&call.Held)
 	if len(h.pending) == 0 {
-		h.started, h.goroutine = false, ""
+		h.started = false
 		return next, false
 	}
 	next, h.pending[0] = h.pending[0], hostFunction{}
-	h.pending, h.goroutine = h.pending[1:], goroutine
+	h.pending = h.pending[1:]
 	q.group.visitors.Add(1)
 	return next, true
 }

@@ -114,6 +114,8 @@ type outsideWait struct {
 	fence      uint64
 	epoch      *epoch
 	descriptor int
+	// producers is the work of this process that the fence stands for; see reentry.go.
+	producers []Point
 }
 
 // Encoder is an operation's room in the rings, lent to the function that writes it.

@@ -113,6 +113,12 @@ func raise(a *atomic.Uint64, value uint64) {
 func (p Point) wait(call *entry.Call) error {
 	call.Held.MaySleep()
 	q := p.epoch.queue
+	if !tags.Safety && !p.Over() {
+		if h := callingHost(); h != nil {
+			h.awaiting.Store(new(p))
+			defer h.awaiting.Store(nil)
+		}
+	}
 	for round := 0; ; round++ {
 		flushed, err := q.tryFlush(call)
 		done := false

@@ -109,8 +109,8 @@ type Queue struct {
 	// The numbers of the last operation that launches a kernel, and of the last
 	// that waits for a fence or for another queue.
 	lastLaunch, lastWait uint64
-	// awaited has, beside the record of each wait, the work that it is for. The safety build needs none.
-	awaited []slotPoint
+	// waits may still have some that have been reclaimed; see reentry.go.
+	waits []queuedWait
 	// completion holds the commands that end every operation, but for its number.
 	completion [completionWords]uint32
 	encoder    Encoder
@@ -186,9 +186,6 @@ func (q *Queue) Open(call *entry.Call, g *Group, space *memory.Space, spec Spec)
 	q.uses = make([]*Resource, powerOfTwo(max(depth*usesPerOperation, MaxUses)))
 	q.fences.importing = entry.NewSemaphore()
 	q.encoder.queue = q
-	if !tags.Safety {
-		q.awaited = make([]slotPoint, len(q.records))
-	}
 	if !tags.Safety && q.lib.Observer.Span != nil {
 		q.spans = newSpans(len(q.records))
 	}

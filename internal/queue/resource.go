@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"math"
 	"slices"
 	"sync/atomic"
 
@@ -100,7 +101,7 @@ func (q *Queue) lastUse(end uint64, matches func(*Resource) bool) uint64 {
 func (g *Group) After(call *entry.Call, own *Queue, targets []Target) error {
 	var caller *hostRunner
 	if !tags.Safety {
-		caller = g.callingHost(call)
+		caller = callingHost()
 	}
 	for _, q := range g.Queues() {
 		if q == own {
@@ -116,18 +117,15 @@ func (g *Group) After(call *entry.Call, own *Queue, targets []Target) error {
 // after is After for one queue. caller is nil unless a host function makes the call.
 func (q *Queue) after(call *entry.Call, caller *hostRunner, targets []Target) (err error) {
 	var needed, finished Point
-	insideStream := false
 	if !tags.Safety && caller != nil {
-		defer caller.awaiting.Store(nil)
-		insideStream = caller.epoch.queue == q
 		needed, finished, err = caller.dependency(call, q, targets)
 	} else {
-		needed, finished, err = q.dependency(call, targets, nil)
+		needed, finished, err = q.dependency(call, targets, everything)
 	}
 	switch {
 	case err != nil:
 		return err
-	case needed.epoch != nil && (tags.Safety || !insideStream):
+	case needed.epoch != nil:
 		err := needed.await(call)
 		if isTimeout(err) {
 			markOverdue(call, []Point{needed})
@@ -148,9 +146,12 @@ func (q *Queue) after(call *entry.Call, caller *hostRunner, targets []Target) (e
 	return nil
 }
 
-// dependency returns the last unfinished operation that uses a target, and how far
-// a running queue has come. Each may be the zero Point. It leaves out the work in later.
-func (q *Queue) dependency(call *entry.Call, targets []Target, later stalled) (needed, finished Point, _ error) {
+// everything is a number after that of any operation.
+const everything = math.MaxUint64
+
+// dependency returns the last unfinished operation up to limit that uses a target, and
+// how far a running queue has come. Each may be the zero Point.
+func (q *Queue) dependency(call *entry.Call, targets []Target, limit uint64) (needed, finished Point, _ error) {
 	q.mu.Lock(&call.Held)
 	defer q.mu.Unlock(&call.Held)
 	e := q.epoch.Load()
@@ -168,7 +169,7 @@ func (q *Queue) dependency(call *entry.Call, targets []Target, later stalled) (n
 	q.reclaim()
 	last, usesEnd := q.last, q.usesHead
 	if !tags.Safety {
-		last, usesEnd = q.before(later)
+		last, usesEnd = q.upTo(limit)
 	}
 	number := q.lastUse(usesEnd, func(r *Resource) bool { return touchesAny(targets, r.Memory) })
 	for i := range targets {

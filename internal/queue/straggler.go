@@ -2,23 +2,12 @@ package queue
 
 import (
 	"math"
-	"runtime"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/nvrm-go/nvrm/internal/entry"
 	"github.com/nvrm-go/nvrm/internal/errs"
 )
-
-// currentGoroutine names the calling goroutine, by the first words of its stack
-// trace. Go has no other way to tell that a call comes from inside a host function,
-// which must never be made to wait for itself.
-func currentGoroutine() string {
-	var trace [40]byte
-	name, _, _ := strings.Cut(string(trace[:runtime.Stack(trace[:], false)]), "[")
-	return name
-}
 
 // hostState is a look at a runner from outside its goroutine.
 type hostState struct {
@@ -30,21 +19,10 @@ type hostState struct {
 func (h *hostRunner) look(call *entry.Call) hostState {
 	q := h.epoch.queue
 	q.mu.Lock(&call.Held)
-	running, goroutine := h.running != 0, h.goroutine
+	running := h.running != 0
 	abandoned := running && h.stopped && !time.Now().Before(h.abandonAt)
 	q.mu.Unlock(&call.Held)
-	return hostState{running: running, abandoned: abandoned, isCaller: running && goroutine == currentGoroutine()}
-}
-
-// behindCaller reports whether the work up to p cannot finish before the calling
-// goroutine has returned from a host function.
-func (p Point) behindCaller(call *entry.Call) bool {
-	q := p.epoch.queue
-	q.mu.Lock(&call.Held)
-	h := p.epoch.host
-	behind := h != nil && h.running != 0 && h.running <= p.number
-	q.mu.Unlock(&call.Held)
-	return behind && h.look(call).isCaller
+	return hostState{running: running, abandoned: abandoned, isCaller: callingHost() == h}
 }
 
 // awaitStraggler waits until the function that was running when the queue stopped

@@ -201,11 +201,16 @@ func (q *Queue) trackWait(e *epoch, op *Operation, number uint64) {
 		return
 	}
 	q.lastWait = number
-	if !tags.Safety {
-		*q.awaitedBy(number) = op.After.inSlot()
+	if !tags.Safety && w == nil {
+		q.noteWait(number, op.After)
 	}
 	if w != nil {
 		q.record(number).descriptor = int32(w.descriptor)
+		if !tags.Safety {
+			for _, p := range w.producers {
+				q.noteWait(number, p)
+			}
+		}
 	}
 }
 

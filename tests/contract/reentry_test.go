@@ -3,14 +3,18 @@
 package contract
 
 import (
+	"context"
 	"math/rand/v2"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/nvrm-go/nvrm/build/tags"
 	"github.com/nvrm-go/nvrm/internal/testutil"
+	"github.com/nvrm-go/nvrm/nvrmgpu"
 	"github.com/nvrm-go/nvrm/nvrmgpu/compute"
+	"github.com/nvrm-go/nvrm/tests/internal/target"
 )
 
 // These tests call the library from host functions. A deadlock shows as ErrTimeout.
@@ -152,5 +156,99 @@ func TestRandomHostFunctionsReadWhatASequentialProgramWould(t *testing.T) {
 			}
 			s.ok(stream.Record(w.used))
 		}
+	})
+}
+
+// neighbours has the ways in which a second context can share the process with s.
+var neighbours = map[string]func(s *site) *site{
+	"same board":  func(s *site) *site { return openSite(s.t, s.Rig, time.Minute) },
+	"other board": func(s *site) *site { return bubbleSite(s.t, time.Minute) },
+}
+
+func (s *site) slicedWord(value uint32) *compute.Buffer {
+	b := s.word()
+	s.ok(s.gpu.Fill(s.t.Context(), set(b, value)))
+	must(b.Bytes())
+	return b
+}
+
+func TestHostFunctionsOfTwoContextsReadEachOthersBuffers(t *testing.T) {
+	for name, neighbour := range neighbours {
+		t.Run(name, func(t *testing.T) {
+			for _, apart := range []time.Duration{0, time.Second, -time.Second} {
+				withHostFunctions(t, func(s *site) {
+					other := neighbour(s)
+					ours, theirs := s.slicedWord(1), other.slicedWord(2)
+					s.ok(s.stream("ours").RunHost(other.readBack(2*time.Second, theirs, 2)),
+						other.stream("theirs").RunHost(s.readBack(2*time.Second+apart, ours, 1)),
+						other.gpu.Synchronize(s.t.Context()))
+				})
+			}
+		})
+	}
+}
+
+// handOver makes to wait for what from has queued, through a fence.
+func (s *site) handOver(from, to *compute.Stream) {
+	event := must(s.gpu.CreateEvent(nil))
+	s.ok(from.Record(event))
+	fd := must(event.ExportFence())
+	s.ok(to.WaitFence(fd), syscall.Close(fd))
+}
+
+func TestAHostFunctionsCopyComesBeforeWorkBehindItsFenceAndAfterOtherFences(t *testing.T) {
+	target.Need(t, target.Supports().ExportFence)
+	forEachReach(t, func(s *site, word func() *compute.Buffer) {
+		other := neighbours["same board"](s)
+		reader, writer, slow, relay, b := s.stream("reader"), s.stream("writer"), s.stream("slow"), other.stream("relay"), word()
+		s.ok(reader.RunHost(s.readBack(time.Second, b, 1)), slow.RunHost(func() { time.Sleep(2 * time.Second) }))
+		s.handOver(reader, relay)
+		s.handOver(slow, writer)
+		s.ok(writer.Fill(set(b, 1)))
+		other.handOver(relay, writer)
+		s.ok(writer.Fill(set(b, 2)), writer.RunHost(s.readBack(0, b, 2)), writer.Synchronize(s.t.Context()))
+	})
+}
+
+func TestAHostFunctionsCopyComesBeforeAnotherThatWaitsForIt(t *testing.T) {
+	for _, apart := range []time.Duration{0, time.Second, -time.Second} {
+		withHostFunctions(t, func(s *site) {
+			reader, b := s.stream("reader"), s.slicedWord(1)
+			s.ok(reader.RunHost(s.readBack(2*time.Second, b, 1)), s.stream("follower").RunHost(func() {
+				time.Sleep(2*time.Second + apart)
+				if err := reader.Synchronize(s.t.Context()); err != nil {
+					t.Error(err)
+				}
+			}))
+		})
+	}
+}
+
+func TestAHostFunctionClosesABufferOfWorkThatWaitsForIt(t *testing.T) {
+	withHostFunctions(t, func(s *site) {
+		closer, writer, b, passed := s.stream("closer"), s.stream("writer"), s.word(), must(s.gpu.CreateEvent(nil))
+		closed := make(chan error)
+		s.ok(closer.RunHost(func() {
+			time.Sleep(time.Second)
+			closed <- b.Close()
+		}), closer.Record(passed), writer.WaitEvent(passed), writer.Fill(set(b, 1)))
+		s.ok(<-closed)
+	})
+}
+
+func TestAHostFunctionsCopyTimesOutOnWorkThatIsOnlySlow(t *testing.T) {
+	withHostFunctions(t, func(s *site) {
+		slow, b, copied := s.stream("slow"), s.word(), make(chan error)
+		release := s.stall(slow)
+		s.ok(slow.Fill(set(b, 1)), s.stream("reader").RunHost(func() {
+			ctx, cancel := context.WithTimeout(s.t.Context(), 25*time.Millisecond)
+			defer cancel()
+			copied <- s.gpu.Fill(ctx, set(b, 2))
+		}))
+		start := time.Now()
+		if want(t, <-copied, nvrmgpu.ErrTimeout); time.Since(start) != 25*time.Millisecond {
+			t.Errorf("the call took %v, want 25ms", time.Since(start))
+		}
+		release()
 	})
 }

@@ -61,7 +61,7 @@ func (*fences) Import(
 		address := readable.BaseGPUVA + uint64(point.ID)*uint64(readable.SyncSize)
 		into[i] = backend.Threshold{Address: address, Value: point.Threshold}
 	}
-	if err := d.ledger.watch(caller, r, fd, sequence, points); err != nil {
+	if err := d.ledger.watch(caller, r, fd, sequence, points, into); err != nil {
 		return 0, err
 	}
 	return len(points), nil
@@ -77,12 +77,12 @@ func (c *channel) importWithoutPoints(
 	case err != nil:
 		return 0, linux.BlameDescriptor(err, fd, "is not a sync_file", syscall.ENOTTY, syscall.EINVAL, syscall.EBADF)
 	case status != 0:
-		return 0, d.ledger.watch(caller, r, fd, sequence, nil)
+		return 0, d.ledger.watch(caller, r, fd, sequence, nil, nil)
 	}
 	if err := r.relay.Add(caller, fd, sequence, into, d.errStopped); err != nil {
 		return 0, err
 	}
-	if err := d.ledger.watch(caller, r, fd, sequence, nil); err != nil {
+	if err := d.ledger.watch(caller, r, fd, sequence, nil, nil); err != nil {
 		return 0, errs.First(err, r.relay.Cancel(caller, sequence))
 	}
 	return 1, nil

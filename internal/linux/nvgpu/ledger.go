@@ -95,8 +95,11 @@ func (l *ledger) export(caller backend.Caller, r *run, number uint64) (abi.Fence
 	return point, nil
 }
 
-// watch leaves with the importer what is needed to judge a sync_file later.
-func (l *ledger) watch(caller backend.Caller, importer *run, fd int, sequence uint64, points []abi.FencePoint) error {
+// watch leaves with the importer what is needed to judge a sync_file later. It names the
+// producer of each point, if that is ours, in the condition with the same index.
+func (l *ledger) watch(
+	caller backend.Caller, importer *run, fd int, sequence uint64, points []abi.FencePoint, conditions []backend.Threshold,
+) error {
 	l.mu.Lock(&caller.Held)
 	defer l.mu.Unlock(&caller.Held)
 	if importer.status == nil {
@@ -120,11 +123,12 @@ func (l *ledger) watch(caller backend.Caller, importer *run, fd int, sequence ui
 	// A sync_file that has signalled may have no points left, and still has a status.
 	foreign := watch{sequence: sequence, syncFile: noFile}
 	hasForeign := len(points) == 0
-	for _, point := range points {
+	for i, point := range points {
 		w := watch{sequence: sequence, point: point, syncFile: noFile}
 		w.producer, w.number = l.findProducer(point)
 		switch {
 		case w.producer != nil:
+			conditions[i].Producer, conditions[i].Number = point.ID, w.number
 			importer.watches.push(w)
 		case l.history.contains(point):
 			w.failure = errEnded

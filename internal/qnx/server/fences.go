@@ -48,7 +48,7 @@ func (r *request) importFence() error {
 		}
 		r.reply.Words(uint64(count))
 		for _, threshold := range r.thresholds[:count] {
-			r.reply.Words(threshold.Address, uint64(threshold.Value))
+			r.reply.Words(threshold.Address, uint64(threshold.Value), uint64(threshold.Producer), threshold.Number)
 		}
 		return nil
 	})

@@ -166,7 +166,7 @@ func TestValuesCross(t *testing.T) {
 	want(t, s.space.Unmap(me, address), errs.BadParameter, "0x100000")
 
 	var conditions [300]backend.Threshold
-	same(t, conditions[:testutil.Must(s.fences.Import(me, s.channel, fd, 16, conditions[:]))], []backend.Threshold{{Address: 16, Value: 1}, {Address: 1 << 39, Value: 1 << 31}})
+	same(t, conditions[:testutil.Must(s.fences.Import(me, s.channel, fd, 16, conditions[:]))], []backend.Threshold{{Address: 16, Value: 1}, {Address: 1 << 39, Value: 1 << 31, Producer: 7, Number: 1 << 33}})
 	want(t, errorOf(s.fences.Import(me, s.channel, fd, 16, nil)), errs.BadParameter, fmt.Sprintf(": fd %d has", fd))
 	want(t, errors.Join(unix.Close(fd), twin.Close(me)), nil)
 

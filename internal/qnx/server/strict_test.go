@@ -229,7 +229,7 @@ func (fences) Import(_ backend.Caller, ch backend.Channel, fd int, sequence uint
 	if len(into) < 2 {
 		return 0, errs.BadDescriptor(fd, nil, "has too many conditions")
 	}
-	conditions := []backend.Threshold{{Address: sequence, Value: 1}, {Address: 1 << 39, Value: 1 << 31}}
+	conditions := []backend.Threshold{{Address: sequence, Value: 1}, {Address: 1 << 39, Value: 1 << 31, Producer: 7, Number: 1 << 33}}
 	return copy(into, conditions), o.call(func() error { return nil })
 }
 

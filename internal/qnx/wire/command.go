@@ -74,7 +74,7 @@ const (
 
 // The longest lists that fit in a message.
 const (
-	MaxThresholds   = 255
+	MaxThresholds   = 127
 	MaxClockTargets = 255
 )
 
