@@ -67,16 +67,20 @@ func record() error {
 	return err
 }
 
-// check goes by the records, so that a package which has gone is a break, and a new one is not.
+// check wants a package for each record, and a record for each package. That of a new package may be empty.
 func check() error {
 	records, _ := filepath.Glob(recordOf("*")) // The pattern is well formed.
 	if !slices.Contains(records, recordOf(rootPackage)) {
 		return fmt.Errorf("%s is missing; run this from the repository's root", recordOf(rootPackage))
 	}
-	packages := []string{rootPackage}
+	listed, err := goList(rootPackage + "/...")
+	if err != nil {
+		return err
+	}
+	packages := strings.Fields(listed)
 	for _, file := range records {
-		if file != recordOf(rootPackage) {
-			packages = append(packages, rootPackage+"/"+strings.TrimSuffix(path.Base(file), ".txt"))
+		if !slices.ContainsFunc(packages, func(pkg string) bool { return recordOf(pkg) == file }) {
+			return fmt.Errorf("%s is the record of a package that has gone", file)
 		}
 	}
 	present, err := load(packages)

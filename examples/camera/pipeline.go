@@ -49,8 +49,12 @@ type branch struct {
 }
 
 func openPipeline(backend nvrmgpu.Backend, f format, fds [cameras][]int, deadline time.Duration) (*pipeline, error) {
-	// The Timeout ends every wait, so it must not be shorter than a frame's deadline.
-	gpu, err := compute.Open(backend, &compute.ContextAttr{Timeout: max(deadline, 30*time.Second)})
+	// The Timeout ends every wait, so a long deadline needs more than the default of 30 s.
+	var attr compute.ContextAttr
+	if deadline > 30*time.Second {
+		attr.Timeout = deadline
+	}
+	gpu, err := compute.Open(backend, &attr)
 	if err != nil {
 		return nil, err
 	}

@@ -107,6 +107,14 @@ func namesAreKept(t *testing.T, old, today tree) {
 	apirecord, dir := filepath.Join(today.programs, "apirecord"), t.TempDir()
 	run(t, old.source, nil, apirecord, "record")
 	check(t, os.CopyFS(filepath.Join(dir, "api"), os.DirFS(filepath.Join(old.source, "api"))))
+	records, err := filepath.Glob(filepath.Join(today.source, "api", "*.txt"))
+	check(t, err)
+	for _, record := range records {
+		// A package that is newer than the release gets an empty record.
+		file, err := os.OpenFile(filepath.Join(dir, "api", filepath.Base(record)), os.O_CREATE, 0o644)
+		check(t, err)
+		check(t, file.Close())
+	}
 	useToday(t, dir, today)
 	run(t, dir, nil, apirecord)
 }
