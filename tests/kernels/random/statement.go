@@ -2,6 +2,7 @@ package random
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 )
 
@@ -107,10 +108,17 @@ func (g *generator) statement(s scope) {
 	}
 }
 
+// retriedInShared matches the targets of atomics that are loops of compare-and-swap. For sm_110,
+// ptxas may merge such a loop with one around it, and lose count; see docs/kernels.md.
+var retriedInShared = regexp.MustCompile(`&blockTotals\.(\w+64|addDouble|addFloat)`)
+
 func (g *generator) simple(s scope, forms []string, kind string) {
 	text := strings.NewReplacer("MASK", s.mask, "TYPE", kind, "WIDTH", pick(g, []string{"32", "32", "16", "4"}),
 		"TOTALS", pick(g, []string{"blockTotals", "gridTotals[0]"}), "ATOMIC", pick(g, []string{"shared[THREAD]", "global[0]", "(THREAD % 2 ? shared + THREAD : global)[0]"}),
 	).Replace(pick(g, forms))
+	if s.inLoop {
+		text = retriedInShared.ReplaceAllString(text, "&gridTotals[0].$1")
+	}
 	for strings.Contains(text, "PLACE") {
 		text = strings.Replace(text, "PLACE", pick(g, places), 1)
 	}
