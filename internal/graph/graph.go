@@ -118,6 +118,7 @@ func (g *Graph) Encode(call *entry.Call, spec Spec) (err error) {
 	}
 	g.clock, g.images = spec.Clock, make([]image, spec.Images)
 	description := queue.Describe(queue.KindGraph, spec.Label)
+	description.Launches = g.layout.engines&queue.ComputeEngine != 0
 	for i := range g.images {
 		part := g.memory.Part(i*size, size)
 		m := &g.images[i]

@@ -23,7 +23,7 @@ func (g *Group) Withdraw(call *entry.Call, r *Resource, reach Reach, named ...*R
 	if !tags.Safety && reach.HostFunctions {
 		hold.hostFunctions = g.unfinishedHostFunctions(call, reach.Resets)
 	}
-	err := drain(call, uses)
+	err := drain(call, uses, r)
 	hold.points = append(uses, g.passOn(call, r, uses, named)...)
 	if reach.Kernels {
 		hold.points = append(hold.points, launches...)
@@ -86,11 +86,11 @@ func (g *Group) passOn(call *entry.Call, r *Resource, uses []Point, named []*Res
 }
 
 // drain is the wait of a Close. It vouches for nothing, so it does not report a
-// loss, nor a fault that an earlier call has returned.
-func drain(call *entry.Call, points []Point) (err error) {
+// loss, nor a fault that an earlier call has returned. The points are uses of r, unless that is nil.
+func drain(call *entry.Call, points []Point, r *Resource) (err error) {
 	for i, p := range points {
 		known := p.epoch.queue.group.Fault() != nil
-		waitErr := p.drain(call)
+		waitErr := p.drain(call, r)
 		if isTimeout(waitErr) {
 			markOverdue(call, points[i:])
 			return errs.First(err, waitErr)
@@ -102,16 +102,22 @@ func drain(call *entry.Call, points []Point) (err error) {
 	return err
 }
 
-func (p Point) drain(call *entry.Call) error {
-	e := p.epoch
+// behindOverdue reports whether p is unfinished, and stands behind work that has already outlasted the Timeout.
+func (p Point) behindOverdue() bool {
 	// Over would not do for the overdue work: it is false while the GPU is ahead of an enqueue.
-	mayWait := e.queue.status.Finished.Load() >= e.overdue.Load() || p.Over()
+	return p.epoch.queue.status.Finished.Load() < p.epoch.overdue.Load() && !p.Over()
+}
+
+func (p Point) drain(call *entry.Call, r *Resource) (err error) {
+	e := p.epoch
 	if !tags.Safety {
-		if behind, err := p.drainUnlessBehind(call, mayWait); behind || err != nil {
-			return p.afterStopped(call, err)
+		if h := callingHost(); h != nil {
+			if p, err = h.toDrain(call, p, r); err != nil || p.epoch == nil {
+				return p.afterStopped(call, err)
+			}
 		}
 	}
-	if mayWait {
+	if !p.behindOverdue() {
 		err := p.afterStopped(call, p.await(call))
 		if !tags.Safety && err == nil {
 			// The epoch may have ended with a host function in it, and nothing lost after that.
@@ -119,7 +125,6 @@ func (p Point) drain(call *entry.Call) error {
 		}
 		return err
 	}
-	// The work stands behind some that has already outlasted the Timeout.
 	if _, err := p.poll(call); err != nil {
 		return p.afterStopped(call, err)
 	}
@@ -147,7 +152,7 @@ func (g *Group) Quiesce(call *entry.Call, reason error) error {
 	for _, q := range g.Queues() {
 		tails = append(tails, q.Tail())
 	}
-	err := drain(call, tails)
+	err := drain(call, tails, nil)
 	if isTimeout(err) {
 		// If even that times out, closing the channels stops the work.
 		_ = g.Abort(call, reason)
@@ -186,7 +191,7 @@ func ReleaseAfterAll(call *entry.Call, users []User, free func(*entry.Call) erro
 		call.Timeout = user.Timeout
 		tail := []Point{q.Tail()}
 		shares.Add(1)
-		err = errs.First(err, drain(call, tail), q.group.Release(call, Hold{points: tail}, freeShare))
+		err = errs.First(err, drain(call, tail, nil), q.group.Release(call, Hold{points: tail}, freeShare))
 		q.group.visitors.Done()
 	}
 	return errs.First(err, freeShare(call))

@@ -46,7 +46,7 @@
 // alone still reports the loss (loss.go). An error that says that work has stopped
 // first waits for a host function of that work that is still running. That is a Go
 // function that the application has queued (host.go). It may call the library itself,
-// and its copies and closes do not wait for work that waits for it (reentry.go).
+// and those calls do not wait for work that waits for it (reentry.go).
 //
 // A wait also vouches that the CPU can see the results, which may take a flush of the
 // GPU's cache (cache.go).

@@ -38,7 +38,9 @@ type hostRunner struct {
 	// abandonAt is when a straggler is given up.
 	abandonAt time.Time
 	// awaiting is the work for which the running function waits in the library; see reentry.go.
-	awaiting atomic.Pointer[Point]
+	awaiting atomic.Pointer[hostWait]
+	// doubt is that of the function's next wait. Only the runner's goroutine uses it.
+	doubt doubt
 }
 
 type hostFunction struct {

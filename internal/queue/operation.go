@@ -26,6 +26,8 @@ const (
 type Description struct {
 	// Name is that of the kernel, the event or the graph.
 	Kind, Name string
+	// Launches says that the operation runs a kernel.
+	Launches bool
 	// Graph is set for the launch of a graph.
 	Graph GraphProgress
 
@@ -38,7 +40,7 @@ type Description struct {
 //go:noinline
 func Describe(kind, name string) Description {
 	// The name may be a part of something large, such as a module's table of strings.
-	return Description{Kind: kind, Name: name, work: &flight.Work{Kind: kind, Name: strings.Clone(name)}}
+	return Description{Kind: kind, Name: name, Launches: kind == KindLaunch, work: &flight.Work{Kind: kind, Name: strings.Clone(name)}}
 }
 
 // GraphProgress looks inside the launch of a graph. It is asked under the queue's
@@ -114,7 +116,7 @@ type outsideWait struct {
 	fence      uint64
 	epoch      *epoch
 	descriptor int
-	// producers is the work of this process that the fence stands for; see reentry.go.
+	// producers is the work of this process that the fence stands for; see behind.go.
 	producers []Point
 }
 

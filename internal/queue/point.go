@@ -115,7 +115,7 @@ func (p Point) wait(call *entry.Call) error {
 	q := p.epoch.queue
 	if !tags.Safety && !p.Over() {
 		if h := callingHost(); h != nil {
-			h.awaiting.Store(new(p))
+			h.awaiting.Store(&hostWait{p, h.doubt})
 			defer h.awaiting.Store(nil)
 		}
 	}

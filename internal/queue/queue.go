@@ -109,7 +109,7 @@ type Queue struct {
 	// The numbers of the last operation that launches a kernel, and of the last
 	// that waits for a fence or for another queue.
 	lastLaunch, lastWait uint64
-	// waits may still have some that have been reclaimed; see reentry.go.
+	// waits may still have some that have been reclaimed; see behind.go.
 	waits []queuedWait
 	// completion holds the commands that end every operation, but for its number.
 	completion [completionWords]uint32
@@ -240,7 +240,7 @@ func (q *Queue) Close(call *entry.Call, unfinished Unfinished) error {
 	q.loss.Store(nil)
 	var hold Hold
 	tail := []Point{q.Tail()}
-	err := drain(call, tail)
+	err := drain(call, tail, nil)
 	if unfinished == KeepWork {
 		hold.points = tail
 	}

@@ -7,21 +7,18 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-	"weak"
 
-	"github.com/nvrm-go/nvrm/internal/backend"
 	"github.com/nvrm-go/nvrm/internal/entry"
 )
 
-// A host function may call the library, and two kinds of call wait for work that the
-// caller has not named: Context.Copy and Close, for the work that uses their memory.
-// Some of that work is behind the function, which means that it cannot finish until
-// the function returns: the rest of its stream, what waits for that through events and
-// exported fences, and what follows another host function that waits for any of these.
-// That work comes after the call, so the call does not wait for it.
+// A host function may call the library, and some calls wait for work that the caller has
+// not named: Context.Copy and Close for the work that uses their memory, and an error
+// that says that work has stopped for other host functions. If that work is behind the
+// function (behind.go), the wait gives way: the call comes before the work.
 //
-// The chain may lead through any context of the process, so it is followed backwards,
-// from the work that the call would wait for. The safety build has no host functions.
+// Such a wait looks again after each sleep, since another function may have begun to
+// wait for this one. While it looks it counts as waiting for nothing, so of two that
+// need each other, just one gives way. The safety build has no host functions.
 
 // hostGoroutines holds the runners of the process that have a goroutine.
 var hostGoroutines struct {
@@ -51,104 +48,13 @@ func callingHost() *hostRunner {
 	return nil
 }
 
-// queuedWait says that an operation waits, on the GPU, for other work of this process.
-type queuedWait struct {
-	waiter uint64
-	// The pointer is weak so that it keeps no closed stream on the heap.
-	epoch  weak.Pointer[epoch]
-	number uint64
-}
-
-// noteWait remembers that operation number waits for p. Work that was queued while the
-// process had no host function cannot get behind one. The caller holds q.mu.
-func (q *Queue) noteWait(number uint64, p Point) {
-	if hostGoroutines.count.Load() == 0 {
-		return
-	}
-	if len(q.waits) == cap(q.waits) {
-		q.waits = slices.DeleteFunc(q.waits, func(w queuedWait) bool { return w.waiter <= q.reclaimed })
-		q.waits = slices.Grow(q.waits, len(q.waits))
-	}
-	q.waits = append(q.waits, queuedWait{number, weak.Make(p.epoch), p.number})
-}
-
-// producers returns the work of this process that the conditions of a fence stand for.
-func (g *Group) producers(call *entry.Call, conditions []backend.Threshold) (points []Point) {
-	if hostGoroutines.count.Load() == 0 {
-		return nil
-	}
-	for _, tenant := range g.device.Lib().Domain().Tenants(call) {
-		for _, q := range tenant.Group.(*Group).Queues() {
-			for _, condition := range conditions {
-				if e := q.epoch.Load(); condition.Producer == e.channel {
-					points = append(points, Point{e, condition.Number})
-				}
-			}
-		}
-	}
-	return points
-}
-
-// link says that one operation cannot finish before another has.
-type link struct{ waiter, awaited Point }
-
-// links returns what the unfinished work of e waits for, outside e.
-func (e *epoch) links(call *entry.Call) (links []link) {
-	q := e.queue
-	q.mu.Lock(&call.Held)
-	defer q.mu.Unlock(&call.Held)
-	if e.end.Load() != nil {
-		return nil
-	}
-	if h := e.host; h != nil {
-		if awaited := h.awaiting.Load(); awaited != nil {
-			links = append(links, link{Point{e, h.running}, *awaited})
-		}
-	}
-	for _, w := range q.waits {
-		if awaited := w.epoch.Value(); awaited != nil && w.waiter > q.reclaimed {
-			links = append(links, link{Point{e, w.waiter}, Point{awaited, w.number}})
-		}
-	}
-	return links
-}
-
-// firstBehind returns the first operation up to p that is behind h's running function, or 0.
-func (h *hostRunner) firstBehind(call *entry.Call, p Point) uint64 {
-	links, seen := p.epoch.links(call), map[*epoch]bool{p.epoch: true}
-	for i := 0; i < len(links); i++ {
-		if e := links[i].awaited.epoch; !seen[e] {
-			seen[e] = true
-			links = append(links, e.links(call)...)
-		}
-	}
-	first := map[*epoch]uint64{h.epoch: h.running}
-	behind := func(p Point) bool {
-		number, ok := first[p.epoch]
-		return ok && number <= p.number
-	}
-	for grew := true; grew; {
-		grew = false
-		for _, l := range links {
-			if behind(l.awaited) && !behind(l.waiter) {
-				first[l.waiter.epoch], grew = l.waiter.number, true
-			}
-		}
-	}
-	if !behind(p) {
-		return 0
-	}
-	return first[p.epoch]
-}
-
-// waitUnlessBehind waits for p, but returns at once with the result of firstBehind if that is not 0.
+// waitUnlessBehind waits for w, but returns at once with the result of firstBehind if that is not 0.
 // It leaves it to the caller's own wait to report that the call's time is up.
-//
-// It looks again after each sleep, since another host function may have begun to wait for this
-// one. While it looks it counts as waiting for nothing, so of two that need each other just one gives way.
-func (h *hostRunner) waitUnlessBehind(call *entry.Call, p Point) (first uint64, _ error) {
+func (h *hostRunner) waitUnlessBehind(call *entry.Call, w hostWait) (first uint64, _ error) {
+	h.doubt = w.doubt
+	defer func() { h.doubt = certain }()
 	for {
-		if first := h.firstBehind(call, p); first != 0 {
+		if first := h.firstBehind(call, w); first != 0 {
 			return first, nil
 		}
 		left, err := call.Left()
@@ -157,49 +63,86 @@ func (h *hostRunner) waitUnlessBehind(call *entry.Call, p Point) (first uint64, 
 		}
 		brief := call.Fork()
 		brief.SetDeadline(time.Now().Add(min(left, entry.LongestSleep)))
-		if err := p.wait(brief); !isTimeout(err) {
+		if err := w.wait(brief); !isTimeout(err) {
 			return 0, err
 		}
 	}
 }
 
-// drainUnlessBehind reports whether p is behind a host function that makes the call.
-// If a host function makes it and mayWait is set, it waits for as long as p is not.
-func (p Point) drainUnlessBehind(call *entry.Call, mayWait bool) (bool, error) {
-	h := callingHost()
-	if h == nil {
-		return false, nil
-	}
-	if !mayWait {
-		return h.firstBehind(call, p) != 0, nil
-	}
-	first, err := h.waitUnlessBehind(call, p)
-	return first != 0, err
-}
-
-// dependency is Queue.dependency for a call from inside h's running function.
+// dependency is Queue.dependency for a call from inside h's running function. It waits for the
+// surest uses first, so that a guess which gives way does not take those along.
 func (h *hostRunner) dependency(call *entry.Call, q *Queue, targets []Target) (needed, finished Point, err error) {
-	if q == h.epoch.queue {
-		// All that comes before the function has finished, or else is lost.
-		_, finished, err = q.dependency(call, targets, h.running-1)
-		return Point{}, finished, err
+	for doubt := certain; doubt <= functionsMayUse && err == nil; doubt++ {
+		surer := slices.Clone(targets)
+		for i := range surer {
+			surer[i].Kernels = surer[i].Kernels && doubt >= kernelsMayUse
+			surer[i].HostFunctions = surer[i].HostFunctions && doubt >= functionsMayUse
+		}
+		for limit := uint64(everything); ; {
+			var first uint64
+			if needed, finished, err = q.dependency(call, surer, limit); needed.epoch != nil {
+				first, err = h.waitUnlessBehind(call, hostWait{needed, doubt})
+			}
+			if first == 0 {
+				break
+			}
+			limit = first - 1
+		}
 	}
-	for last := uint64(everything); ; {
-		if needed, finished, err = q.dependency(call, targets, last); needed.epoch == nil {
-			return needed, finished, err
-		}
-		first, err := h.waitUnlessBehind(call, needed)
+	return needed, finished, err
+}
+
+// toDrain returns what a Close from inside h's running function waits for in place of p. That is
+// the last use of r that is not behind the function, or with no r the last operation. There may be none.
+func (h *hostRunner) toDrain(call *entry.Call, p Point, r *Resource) (Point, error) {
+	if p.behindOverdue() {
+		call = call.Fork()
+		call.NeverWait()
+	}
+	q := p.epoch.queue
+	for {
+		first, err := h.waitUnlessBehind(call, hostWait{p, certain})
 		if first == 0 {
-			return needed, finished, err
+			return p, err
 		}
-		last = first - 1
+		if p.number = first - 1; r != nil {
+			q.mu.Lock(&call.Held)
+			p.number = q.lastUse(q.usesUpTo(p.number), func(used *Resource) bool { return used == r })
+			q.mu.Unlock(&call.Held)
+		}
+		if p.number == 0 {
+			return Point{}, nil
+		}
 	}
 }
 
-// upTo returns the last operation that is not after last, and where its uses end. The caller holds q.mu.
-func (q *Queue) upTo(last uint64) (number, usesEnd uint64) {
-	if last = min(last, q.last); last <= q.reclaimed {
-		return last, q.usesTail
+// pauseUnlessBehind is Call.Pause for a function that waits for a straggler. It returns
+// true, at once, if that is the function itself or is behind it.
+func (h *hostRunner) pauseUnlessBehind(call *entry.Call, straggler *hostRunner) (bool, error) {
+	w := hostWait{Point{straggler.epoch, everything}, certain}
+	if h.firstBehind(call, w) != 0 {
+		return true, nil
 	}
-	return last, q.record(last).usesEnd
+	h.awaiting.Store(&w)
+	defer h.awaiting.Store(nil)
+	return false, call.Pause()
+}
+
+// usesUpTo returns where the uses of the operations up to limit end. The caller holds q.mu.
+func (q *Queue) usesUpTo(limit uint64) uint64 {
+	if limit > q.reclaimed {
+		return q.record(limit).usesEnd
+	}
+	return q.usesTail
+}
+
+// lastReaching returns the last unreclaimed operation up to limit that may reach memory
+// without naming it, or 0. The caller holds q.mu.
+func (q *Queue) lastReaching(reach Reach, limit uint64) uint64 {
+	for number := limit; number > q.reclaimed; number-- {
+		if d := q.record(number).description; reach.Kernels && d.Launches || reach.HostFunctions && d.Kind == KindHost {
+			return number
+		}
+	}
+	return 0
 }

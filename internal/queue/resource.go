@@ -167,12 +167,16 @@ func (q *Queue) dependency(call *entry.Call, targets []Target, limit uint64) (ne
 		return Point{}, Point{}, nil
 	}
 	q.reclaim()
-	last, usesEnd := q.last, q.usesHead
-	if !tags.Safety {
-		last, usesEnd = q.upTo(limit)
+	usesEnd := q.usesHead
+	if !tags.Safety && limit != everything {
+		usesEnd = q.usesUpTo(limit)
 	}
 	number := q.lastUse(usesEnd, func(r *Resource) bool { return touchesAny(targets, r.Memory) })
 	for i := range targets {
+		if !tags.Safety && limit != everything {
+			number = max(number, q.lastReaching(targets[i].Reach, limit))
+			continue
+		}
 		if targets[i].Kernels {
 			number = max(number, q.lastLaunch)
 		}
@@ -180,7 +184,7 @@ func (q *Queue) dependency(call *entry.Call, targets []Target, limit uint64) (ne
 			number = max(number, e.host.last)
 		}
 	}
-	if number = min(number, last); number > q.reclaimed {
+	if number > q.reclaimed {
 		needed = Point{e, number}
 	}
 	return needed, Point{e, q.reclaimed}, nil

@@ -9,38 +9,35 @@ import (
 	"github.com/nvrm-go/nvrm/internal/errs"
 )
 
-// hostState is a look at a runner from outside its goroutine.
-type hostState struct {
-	running, abandoned bool
-	// isCaller says that the look was made from inside the running function.
-	isCaller bool
-}
-
-func (h *hostRunner) look(call *entry.Call) hostState {
+// holdsUp reports whether a straggler's function is still running, and has not been abandoned.
+func (h *hostRunner) holdsUp(call *entry.Call) bool {
 	q := h.epoch.queue
 	q.mu.Lock(&call.Held)
-	running := h.running != 0
-	abandoned := running && h.stopped && !time.Now().Before(h.abandonAt)
-	q.mu.Unlock(&call.Held)
-	return hostState{running: running, abandoned: abandoned, isCaller: callingHost() == h}
+	defer q.mu.Unlock(&call.Held)
+	return h.running != 0 && time.Now().Before(h.abandonAt)
 }
 
 // awaitStraggler waits until the function that was running when the queue stopped
-// has returned or is abandoned, unless the caller is that function.
+// has returned or is abandoned, unless it is the caller or waits for the caller.
 func (q *Queue) awaitStraggler(call *entry.Call) error {
-	for h := q.straggler.Load(); h != nil; h = q.straggler.Load() {
-		switch state := h.look(call); {
-		case !state.running || state.abandoned:
+	_, err := q.awaitStragglerOrGiveWay(call)
+	return err
+}
+
+func (q *Queue) awaitStragglerOrGiveWay(call *entry.Call) (gaveWay bool, err error) {
+	for h := q.straggler.Load(); h != nil && !gaveWay; h = q.straggler.Load() {
+		if !h.holdsUp(call) {
 			q.straggler.CompareAndSwap(h, nil)
-		case state.isCaller:
-			return nil
-		default:
-			if err := call.Pause(); err != nil {
-				return h.locate(err)
-			}
+		} else if caller := callingHost(); caller != nil {
+			gaveWay, err = caller.pauseUnlessBehind(call, h)
+		} else {
+			err = call.Pause()
+		}
+		if err != nil {
+			return false, h.locate(err)
 		}
 	}
-	return nil
+	return gaveWay, nil
 }
 
 // locate adds to a timeout that it was for a straggler.
@@ -55,18 +52,14 @@ func (h *hostRunner) locate(err error) error {
 	return e
 }
 
-// awaitStragglerBeforeWork keeps new work from running beside a straggler. The
-// straggler itself is told that its stream was reset.
+// awaitStragglerBeforeWork keeps new work from running beside a straggler. A
+// function that cannot wait for it is told that the stream was reset.
 func (q *Queue) awaitStragglerBeforeWork(call *entry.Call) error {
-	if err := q.awaitStraggler(call); err != nil {
+	if gaveWay, err := q.awaitStragglerOrGiveWay(call); !gaveWay {
 		return err
 	}
-	h := q.straggler.Load()
-	if h == nil || !h.look(call).isCaller {
-		return nil
-	}
 	// This is not the owner's report, so the error's origin covers no loss.
-	return errs.New(errs.InvalidState, "%s was reset while the calling host function was running", q.printableName())
+	return errs.New(errs.InvalidState, "%s was reset while the calling host function, or one that waits for it, was running", q.printableName())
 }
 
 // awaitHostFunctions is awaitStraggler for every queue.

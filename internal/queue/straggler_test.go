@@ -81,7 +81,7 @@ func TestAHostFunctionNeverWaitsForItself(t *testing.T) {
 				results <- r.enqueue(q)
 			}))
 			r.OK(<-results, <-results, <-results)
-			r.Want(<-results, errs.InvalidState, "q was reset while the calling host function was running")
+			r.Want(<-results, errs.InvalidState, "q was reset while the calling host function, or one that waits for it, was running")
 		})
 	})
 }

@@ -201,7 +201,7 @@ func (q *Queue) trackWait(e *epoch, op *Operation, number uint64) {
 		return
 	}
 	q.lastWait = number
-	if !tags.Safety && w == nil {
+	if !tags.Safety {
 		q.noteWait(number, op.After)
 	}
 	if w != nil {

@@ -48,7 +48,7 @@ func TestCloseWaitsWhileTheGPUIsAheadOfAnEnqueue(t *testing.T) {
 			first.epoch.last.Store(second.number)
 			r.group.control.Release()
 		}()
-		r.OK(drain(r.Call(), []Point{first}))
+		r.OK(drain(r.Call(), []Point{first}, nil))
 	})
 }
 

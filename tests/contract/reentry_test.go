@@ -4,6 +4,7 @@ package contract
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"syscall"
 	"testing"
@@ -26,12 +27,16 @@ var reaches = map[string]func(*compute.Buffer){
 	"addressed":  func(b *compute.Buffer) { must(b.Info()) },
 }
 
-func withHostFunctions(t *testing.T, test func(*site)) {
+func inBubbleWithHostFunctions(t *testing.T, test func(*site)) {
 	if tags.Safety {
 		t.Skip("the safety build has no host functions")
 	}
-	synctest.Test(t, func(t *testing.T) {
-		s := bubbleSite(t, time.Minute)
+	synctest.Test(t, func(t *testing.T) { test(bubbleSite(t, time.Minute)) })
+}
+
+// withHostFunctions also expects all the work to end well.
+func withHostFunctions(t *testing.T, test func(*site)) {
+	inBubbleWithHostFunctions(t, func(s *site) {
 		test(s)
 		s.ok(s.gpu.Synchronize(t.Context()))
 	})
@@ -250,5 +255,161 @@ func TestAHostFunctionsCopyTimesOutOnWorkThatIsOnlySlow(t *testing.T) {
 			t.Errorf("the call took %v, want 25ms", time.Since(start))
 		}
 		release()
+	})
+}
+
+// inFunction queues a host function that sleeps and then makes a call, and returns where the call's error arrives.
+func (s *site) inFunction(stream *compute.Stream, delay time.Duration, call func() error) <-chan error {
+	result := make(chan error, 1)
+	s.ok(stream.RunHost(func() {
+		time.Sleep(delay)
+		result <- call()
+	}))
+	return result
+}
+
+func TestHostFunctionsDoNotWaitForEachOtherAfterAStop(t *testing.T) {
+	calls := map[string]func(*site, *compute.Buffer, *compute.Stream) error{
+		"Fill":     func(s *site, b *compute.Buffer, _ *compute.Stream) error { return s.gpu.Fill(s.t.Context(), set(b, 1)) },
+		"Reset":    func(s *site, _ *compute.Buffer, _ *compute.Stream) error { return s.gpu.Reset() },
+		"CloseAll": func(s *site, _ *compute.Buffer, _ *compute.Stream) error { return s.gpu.CloseAll() },
+		"enqueue on the other's stream": func(_ *site, b *compute.Buffer, other *compute.Stream) error {
+			return errors.Join(other.Acknowledge(), other.Fill(set(b, 1)))
+		},
+	}
+	stops := map[string]func(*site){"Reset": func(s *site) { _ = s.gpu.Reset() }, "fault": func(s *site) { _ = s.fault() }}
+	for callName, call := range calls {
+		for stopName, stop := range stops {
+			t.Run(stopName+"/"+callName, func(t *testing.T) {
+				inBubbleWithHostFunctions(t, func(s *site) {
+					start, b, streams := time.Now(), s.slicedWord(0), []*compute.Stream{s.stream("a"), s.stream("b")}
+					var results []<-chan error
+					for i, stream := range streams {
+						results = append(results, s.inFunction(stream, 2*time.Second, func() error { return call(s, b, streams[1-i]) }))
+					}
+					time.Sleep(time.Second)
+					stop(s)
+					if err := errors.Join(<-results[0], <-results[1]); errors.Is(err, nvrmgpu.ErrTimeout) || time.Since(start) > 10*time.Second {
+						t.Errorf("after %v the calls gave %v", time.Since(start), err)
+					}
+					time.Sleep(time.Second) // What a function could reach is freed once it has returned.
+				})
+			})
+		}
+	}
+}
+
+func TestAHostFunctionsCloseWaitsForTheUsesThatAreNotBehindIt(t *testing.T) {
+	closes := map[string]func(*site, *compute.Buffer, *compute.Stream) error{
+		"buffer": func(_ *site, b *compute.Buffer, _ *compute.Stream) error { return b.Close() },
+		"stream": func(_ *site, _ *compute.Buffer, writer *compute.Stream) error { return writer.Close() },
+		"all":    func(s *site, _ *compute.Buffer, _ *compute.Stream) error { return s.gpu.CloseAll() },
+	}
+	// The buffer's last such use ends after 2 s, and the stream's last such work after 4.
+	ends := map[string]time.Duration{"buffer": 2 * time.Second, "stream": 4 * time.Second, "all": 4 * time.Second}
+	for name, closeIt := range closes {
+		t.Run(name, func(t *testing.T) {
+			inBubbleWithHostFunctions(t, func(s *site) {
+				start, sleep := time.Now(), func() { time.Sleep(2 * time.Second) }
+				closer, writer, b, passed := s.stream("closer"), s.stream("writer"), s.word(), must(s.gpu.CreateEvent(nil))
+				closed := s.inFunction(closer, time.Second, func() error { return closeIt(s, b, writer) })
+				s.ok(closer.Record(passed), writer.RunHost(sleep), writer.Fill(set(b, 1)), writer.RunHost(sleep),
+					writer.WaitEvent(passed), writer.Fill(set(b, 2)))
+				if s.ok(<-closed); time.Since(start).Truncate(time.Second) != ends[name] {
+					t.Errorf("Close returned after %v, want %v", time.Since(start), ends[name])
+				}
+			})
+		})
+	}
+}
+
+func TestAHostFunctionsCloseDoesNotWaitAgainForOverdueWork(t *testing.T) {
+	withHostFunctions(t, func(s *site) {
+		own, slow, ours, theirs := s.stream("own"), s.stream("slow"), s.word(), s.word()
+		release, start := s.stall(slow), time.Now()
+		closed := s.inFunction(own, 90*time.Second, func() error {
+			want(t, theirs.Close(), nvrmgpu.ErrTimeout)
+			return ours.Close()
+		})
+		s.ok(own.Fill(set(ours, 1)), slow.Fill(set(theirs, 1)))
+		want(t, s.gpu.Synchronize(s.t.Context()), nvrmgpu.ErrTimeout)
+		if s.ok(<-closed); time.Since(start) > 91*time.Second {
+			t.Errorf("the closes ended after %v, want 90s", time.Since(start))
+		}
+		release()
+	})
+}
+
+func TestAHostFunctionsCopyWaitsOnlyForWorkThatMayReachItsBuffer(t *testing.T) {
+	forEachReach(t, func(s *site, word func() *compute.Buffer) {
+		reader, other, b, read := s.stream("reader"), s.stream("other"), word(), must(s.gpu.CreateEvent(nil))
+		fills := must(s.gpu.CreateGraph(func(r *compute.Recorder) error { return r.Fill(set(s.word(), 1)) }, nil))
+		release := s.stall(other)
+		s.ok(other.LaunchGraph(fills), reader.RunHost(s.readBack(time.Second, b, 0)), reader.Record(read),
+			other.WaitEvent(read), other.RunHost(func() {}))
+		s.launchAside(other)
+		s.ok(reader.Synchronize(s.t.Context()))
+		release()
+	})
+}
+
+func TestAHostFunctionsCopyWaitsForEarlierWorkThatMayReachItsBuffer(t *testing.T) {
+	for name, queue := range map[string]func(s *site, stream *compute.Stream, b *compute.Buffer){
+		"function": func(s *site, stream *compute.Stream, b *compute.Buffer) {
+			must(b.Bytes())
+			s.ok(stream.RunHost(func() {}))
+		},
+		"launch": func(s *site, stream *compute.Stream, b *compute.Buffer) {
+			must(b.Info())
+			s.launchAside(stream)
+		},
+		"graph": func(s *site, stream *compute.Stream, b *compute.Buffer) {
+			must(b.Info())
+			s.ok(stream.LaunchGraph(must(s.gpu.CreateGraph(func(r *compute.Recorder) error {
+				return r.Launch(s.kernel("mix"), compute.Ptr(s.word(), 0), compute.Ptr(s.word(), 0), compute.Value(uint32(0)))
+			}, nil))))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withHostFunctions(t, func(s *site) {
+				reader, other, b, read := s.stream("reader"), s.stream("other"), s.word(), must(s.gpu.CreateEvent(nil))
+				start := time.Now()
+				time.AfterFunc(3*time.Second, s.stall(other))
+				queue(s, other, b)
+				s.ok(reader.RunHost(s.readBack(time.Second, b, 0)), reader.Record(read), other.WaitEvent(read))
+				queue(s, other, b)
+				if s.ok(reader.Synchronize(s.t.Context())); time.Since(start) < 3*time.Second {
+					t.Errorf("the copy ended after %v, before that work", time.Since(start))
+				}
+			})
+		})
+	}
+}
+
+// Each function's copy would wait for the other function. Only the reader's has a sure reason.
+func TestOfTwoHostFunctionsTheOneThatOnlyGuessesGivesWay(t *testing.T) {
+	for _, apart := range []time.Duration{0, time.Second, -time.Second} {
+		for _, guess := range []string{"sliced", "addressed"} {
+			forEachReach(t, func(s *site, word func() *compute.Buffer) {
+				producer, reader, unrelated, b := s.stream("producer"), s.stream("reader"), s.word(), word()
+				reaches[guess](unrelated)
+				s.ok(producer.RunHost(s.readBack(2*time.Second+apart, unrelated, 0)), producer.Fill(set(b, 7)), producer.RunHost(func() {}),
+					reader.RunHost(s.readBack(2*time.Second, b, 7)))
+				s.launchAside(reader)
+			})
+		}
+	}
+}
+
+func TestAnAbandonedHostFunctionsCopyComesAfterNewWorkOnItsStream(t *testing.T) {
+	withHostFunctions(t, func(s *site) {
+		stream, b := s.stream("stream"), s.word()
+		read := s.inFunction(stream, 90*time.Second, func() error {
+			s.readBack(0, b, 7)()
+			return nil
+		})
+		time.Sleep(time.Second)
+		s.ok(s.gpu.Reset(), stream.Acknowledge(), stream.RunHost(func() { time.Sleep(40 * time.Second) }), stream.Fill(set(b, 7)))
+		s.ok(<-read)
 	})
 }
