@@ -48,6 +48,6 @@ func run(gpu *compute.Context) error {
 	if err := stream.Synchronize(context.Background()); err != nil {
 		return err
 	}
-	fmt.Println(view) // [10 110 255]
+	fmt.Printf("%d\n", view) // [10 110 255]
 	return nil
 }
