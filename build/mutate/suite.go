@@ -63,7 +63,8 @@ func (s *suite) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.digest = fmt.Sprintf("%x", sha256.Sum256(code))
+	// A survey has marks for every site of the build, also those that this binary does not link.
+	s.digest = fmt.Sprintf("%x of %d sites", sha256.Sum256(code), len(s.build.sites))
 	var saved savedSurveys
 	if data, err := os.ReadFile(s.surveysPath()); err != nil || json.Unmarshal(data, &saved) != nil || saved.Digest != s.digest {
 		saved.Tests = nil

@@ -53,13 +53,14 @@ func (g *Group) producers(call *entry.Call, conditions []backend.Threshold) (poi
 	return points
 }
 
-// doubt says how far a wait rests on a guess about who uses some memory.
+// doubt says how readily a wait gives way. Most of that is how far it rests on a guess about who uses some memory.
 type doubt uint8
 
 const (
 	certain         doubt = iota // the work names the memory, or the program has asked for the wait
 	kernelsMayUse                // the program has read its address
 	functionsMayUse              // the program has a slice of it
+	canHoldBack                  // a Close loses nothing by giving way, since it holds the memory back
 )
 
 // hostWait is what a running host function waits for.

@@ -16,6 +16,9 @@ import (
 // maxFenceConditions is the most conditions that an imported fence may stand for.
 const maxFenceConditions = 16
 
+// fenceRoom bounds the bytes that a wait for a fence takes, with those that it may skip at the ring's end.
+const fenceRoom = 2 * 4 * ((maxFenceConditions+1)*hal.SemaphoreWords + frameWords)
+
 // importedFences is what a queue knows of the sync_files that it waits for.
 //
 // A fence signals even when its work failed, and the GPU then goes on. So each
@@ -52,7 +55,12 @@ func (q *Queue) WaitFence(call *entry.Call, fd int) error {
 	if err = errs.First(core.CheckDescriptor(fd), err); err != nil {
 		return err
 	}
-	if err := q.fences.importing.Acquire(call); err != nil {
+	if tags.Safety {
+		err = q.fences.importing.Acquire(call)
+	} else {
+		err = takeTurn(call, q.fences.importing, func() Point { return q.roomForFence(call) })
+	}
+	if err != nil {
 		return q.Report(call, q.Tail(), err)
 	}
 	defer q.fences.importing.Release()
@@ -62,6 +70,17 @@ func (q *Queue) WaitFence(call *entry.Call, fd int) error {
 			return err
 		}
 	}
+}
+
+// roomForFence returns the point that must be reached before there can be room to wait for a fence.
+func (q *Queue) roomForFence(call *entry.Call) Point {
+	q.mu.Lock(&call.Held)
+	defer q.mu.Unlock(&call.Held)
+	p := Point{q.epoch.Load(), q.epoch.Load().base}
+	if !q.closed && q.full(q.head+fenceRoom, 0) {
+		p.number = q.reclaimed + 1
+	}
+	return p
 }
 
 func (q *Queue) tryWaitFence(call *entry.Call, fences backend.Fences, fd int) error {

@@ -276,6 +276,7 @@ func (q *Queue) forgetRings(call *entry.Call) {
 	q.mu.Lock(&call.Held)
 	defer q.mu.Unlock(&call.Held)
 	q.rings, q.commands, q.spans, q.track, q.encoder = rings{}, nil, nil, nil, Encoder{}
+	q.waits = nil
 }
 
 // Slot is the channel's index in its group: the lowest that was free.

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/nvrm-go/nvrm/build/tags"
 	"github.com/nvrm-go/nvrm/internal/entry"
 )
 
@@ -48,8 +49,17 @@ func callingHost() *hostRunner {
 	return nil
 }
 
+// oneSleep returns a copy of call that ends after one sleep, or nil if call ends by then.
+func oneSleep(call *entry.Call) *entry.Call {
+	if left, _ := call.Left(); left <= entry.LongestSleep {
+		return nil
+	}
+	brief := call.Fork()
+	brief.SetDeadline(time.Now().Add(entry.LongestSleep))
+	return brief
+}
+
 // waitUnlessBehind waits for w, but returns at once with the result of firstBehind if that is not 0.
-// It leaves it to the caller's own wait to report that the call's time is up.
 func (h *hostRunner) waitUnlessBehind(call *entry.Call, w hostWait) (first uint64, _ error) {
 	h.doubt = w.doubt
 	defer func() { h.doubt = certain }()
@@ -57,13 +67,13 @@ func (h *hostRunner) waitUnlessBehind(call *entry.Call, w hostWait) (first uint6
 		if first := h.firstBehind(call, w); first != 0 {
 			return first, nil
 		}
-		left, err := call.Left()
-		if err != nil {
-			return 0, nil //nolint:nilerr // See above.
+		brief := oneSleep(call)
+		if brief == nil {
+			return 0, w.wait(call)
 		}
-		brief := call.Fork()
-		brief.SetDeadline(time.Now().Add(min(left, entry.LongestSleep)))
-		if err := w.wait(brief); !isTimeout(err) {
+		// Not every timeout means that the sleep is over: a stuck writer of printf's output gives one too.
+		err := w.wait(brief)
+		if _, over := brief.Left(); over == nil || !isTimeout(err) {
 			return 0, err
 		}
 	}
@@ -94,26 +104,66 @@ func (h *hostRunner) dependency(call *entry.Call, q *Queue, targets []Target) (n
 
 // toDrain returns what a Close from inside h's running function waits for in place of p. That is
 // the last use of r that is not behind the function, or with no r the last operation. There may be none.
-func (h *hostRunner) toDrain(call *entry.Call, p Point, r *Resource) (Point, error) {
-	if p.behindOverdue() {
-		call = call.Fork()
-		call.NeverWait()
+func (h *hostRunner) toDrain(call *entry.Call, p Point, r *Resource) (_ Point, err error) {
+	w := hostWait{p, certain}
+	if r != nil {
+		w.doubt = canHoldBack
 	}
-	q := p.epoch.queue
-	for {
-		first, err := h.waitUnlessBehind(call, hostWait{p, certain})
+	for w.epoch != nil {
+		var first uint64
+		if w.behindOverdue() {
+			first = h.firstBehind(call, w)
+		} else {
+			first, err = h.waitUnlessBehind(call, w)
+		}
 		if first == 0 {
-			return p, err
+			break
 		}
-		if p.number = first - 1; r != nil {
-			q.mu.Lock(&call.Held)
-			p.number = q.lastUse(q.usesUpTo(p.number), func(used *Resource) bool { return used == r })
-			q.mu.Unlock(&call.Held)
-		}
-		if p.number == 0 {
-			return Point{}, nil
+		if w.number = first - 1; r != nil {
+			w.Point = w.lastUse(call, r)
 		}
 	}
+	return w.Point, err
+}
+
+// lastUse returns the last unreclaimed operation up to p that uses r, or the zero Point.
+func (p Point) lastUse(call *entry.Call, r *Resource) Point {
+	q := p.epoch.queue
+	q.mu.Lock(&call.Held)
+	defer q.mu.Unlock(&call.Held)
+	if p.epoch.end.Load() != nil {
+		return Point{} // The rings may be gone.
+	}
+	if p.number = q.lastUse(q.usesUpTo(p.number), func(used *Resource) bool { return used == r }); p.number == 0 {
+		return Point{}
+	}
+	return p
+}
+
+// TakeTurn acquires a semaphore for a caller that will then wait for all the work of q.
+func (q *Queue) TakeTurn(call *entry.Call, turn entry.Semaphore) error {
+	if tags.Safety {
+		return turn.Acquire(call)
+	}
+	return takeTurn(call, turn, q.Tail)
+}
+
+// takeTurn acquires a semaphore. Other functions cannot see what its holder waits for. So if that
+// takes long, a host function waits for needed, which it would have to wait for afterwards in any case.
+func takeTurn(call *entry.Call, turn entry.Semaphore, needed func() Point) error {
+	for callingHost() != nil {
+		brief := oneSleep(call)
+		if brief == nil {
+			break
+		}
+		if turn.Acquire(brief) == nil {
+			return nil
+		}
+		if err := needed().wait(call); err != nil {
+			return err
+		}
+	}
+	return turn.Acquire(call)
 }
 
 // pauseUnlessBehind is Call.Pause for a function that waits for a straggler. It returns

@@ -123,16 +123,16 @@ func (q *Queue) after(call *entry.Call, caller *hostRunner, targets []Target) (e
 		needed, finished, err = q.dependency(call, targets, everything)
 	}
 	switch {
-	case err != nil:
-		return err
 	case needed.epoch != nil:
-		err := needed.await(call)
+		if tags.Safety || err == nil {
+			err = needed.await(call)
+		}
 		if isTimeout(err) {
 			markOverdue(call, []Point{needed})
 		}
 		return err
 	case finished.epoch == nil:
-		return nil
+		return err
 	case q.group.importsFences.Load() && finished.number > finished.epoch.verified.Load():
 		// Finished work may have used the targets, and may have followed a failed fence.
 		if err := finished.wait(call); err != nil {

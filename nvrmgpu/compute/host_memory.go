@@ -48,7 +48,7 @@ func (s *stream) download(call *entry.Call, t *transfer) error {
 	var last queue.Point
 	moved := 0
 	return t.EachPart(s.readback.Size, maxPieces, func(p memory.Part) (err error) {
-		if err := s.readbackTurn.Acquire(call); err != nil {
+		if err := s.queue.TakeTurn(call, s.readbackTurn); err != nil {
 			return s.queue.Report(call, s.queue.Tail(), err)
 		}
 		defer s.readbackTurn.Release()

@@ -413,3 +413,37 @@ func TestAnAbandonedHostFunctionsCopyComesAfterNewWorkOnItsStream(t *testing.T) 
 		s.ok(<-read)
 	})
 }
+
+func TestAHostFunctionsCloseGivesWayToAnothersCopy(t *testing.T) {
+	for _, apart := range []time.Duration{0, time.Second, -time.Second} {
+		withHostFunctions(t, func(s *site) {
+			producer, reader, spent, b := s.stream("producer"), s.stream("reader"), s.word(), s.word()
+			closed := s.inFunction(producer, 2*time.Second+apart, spent.Close)
+			s.ok(producer.Fill(set(b, 7)), reader.RunHost(s.readBack(2*time.Second, b, 7)), reader.Fill(set(spent, 1)))
+			s.ok(<-closed)
+		})
+	}
+}
+
+// Of two such calls on one stream, the second waits for its turn, and so only indirectly for the stream.
+func TestAHostFunctionsCopyComesBeforeOthersThatQueueForItsFollower(t *testing.T) {
+	for name, call := range map[string]func(*site, *compute.Stream) error{
+		"download": func(s *site, stream *compute.Stream) error {
+			return stream.Copy(&compute.Copy{Dst: compute.Region{Host: make([]byte, 4)}, Src: compute.Region{Buffer: s.word()}, WidthBytes: 4})
+		},
+		"fence": func(s *site, stream *compute.Stream) error {
+			s.stall(stream)()
+			return nil
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withHostFunctions(t, func(s *site) {
+				reader, follower, read := s.stream("reader"), must(s.gpu.CreateStream(&compute.StreamAttr{QueueDepth: 1})), must(s.gpu.CreateEvent(nil))
+				s.ok(reader.RunHost(s.readBack(2*time.Second, s.slicedWord(1), 1)), reader.Record(read), follower.WaitEvent(read))
+				first := s.inFunction(s.stream("first"), time.Second, func() error { return call(s, follower) })
+				second := s.inFunction(s.stream("second"), time.Second, func() error { return call(s, follower) })
+				s.ok(<-first, <-second)
+			})
+		})
+	}
+}
