@@ -59,3 +59,18 @@ func TestAFunctionWaitsForItsTurnAsLongAsItsCallAllows(t *testing.T) {
 		gpu(q).RunAll()
 	})
 }
+
+func TestAFenceNeedsTheOldestOperationOnlyIfThereIsNoRoom(t *testing.T) {
+	inGroup(t, func(r *rig) {
+		q := r.queue(Spec{Depth: 2})
+		oldest := r.submit(q, 1)
+		r.Is("true", q.roomForFence(r.Call()).Over())
+		head := q.head
+		q.head = q.tail + uint64(4*len(q.words)) - 4
+		r.Is("true", q.roomForFence(r.Call()) == oldest)
+		q.head = head
+		r.submit(q, 2)
+		r.Is("true", q.roomForFence(r.Call()) == oldest)
+		gpu(q).RunAll()
+	})
+}

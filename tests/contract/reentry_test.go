@@ -251,8 +251,9 @@ func TestAHostFunctionsCopyTimesOutOnWorkThatIsOnlySlow(t *testing.T) {
 			copied <- s.gpu.Fill(ctx, set(b, 2))
 		}))
 		start := time.Now()
-		if want(t, <-copied, nvrmgpu.ErrTimeout); time.Since(start) != 25*time.Millisecond {
-			t.Errorf("the call took %v, want 25ms", time.Since(start))
+		want(t, <-copied, nvrmgpu.ErrTimeout)
+		if took := time.Since(start); took < 25*time.Millisecond || took > 35*time.Millisecond {
+			t.Errorf("the call took %v, want 25ms and at most the 10 in which a wait notices that", took)
 		}
 		release()
 	})
@@ -398,6 +399,21 @@ func TestOfTwoHostFunctionsTheOneThatOnlyGuessesGivesWay(t *testing.T) {
 				s.launchAside(reader)
 			})
 		}
+	}
+}
+
+func TestAWaitForALaunchWinsOverOneForAHostFunction(t *testing.T) {
+	for _, apart := range []time.Duration{time.Second, -time.Second} {
+		withHostFunctions(t, func(s *site) {
+			producer, reader, unrelated, b := s.stream("producer"), s.stream("reader"), s.slicedWord(1), s.word()
+			must(b.Info())
+			produced := s.inFunction(producer, 2*time.Second+apart, func() error { return s.gpu.Fill(s.t.Context(), set(unrelated, 2)) })
+			s.launchAside(producer)
+			s.ok(<-s.inFunction(reader, 2*time.Second, func() error { return s.gpu.Fill(s.t.Context(), set(b, 1)) }))
+			if len(produced) == 0 {
+				t.Error("the fill came before the launch")
+			}
+		})
 	}
 }
 
