@@ -248,7 +248,7 @@ func TestAFailedConstructorClosesWhatTheServerMade(t *testing.T) {
 			t.Errorf("%s closed %d objects", failing.call, closes)
 		}
 	}
-	s.always(words(1, 0x1000, 7), wire.EOK)
+	s.always(words(1, 0x1000, 7, 0, 0), wire.EOK)
 	wantError(t, "more conditions than room", calls(d, c)["ImportFence"](), errs.Resource)
 	s.always(words(0), wire.EOK)
 	c.group.channels = []*channel{c}
