@@ -5,12 +5,14 @@ import (
 	"context"
 	"embed"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/nvrm-go/nvrm/internal/testutil"
 )
@@ -59,6 +61,12 @@ func (b batch) cubin(ctx context.Context, sm int, options []string) (image, ptx 
 	}
 	image, err = os.ReadFile(filepath.Join(b.dir, "kernels.cubin"))
 	return image, ptx, err
+}
+
+// crashed reports whether one of nvcc's programs died of a segmentation fault, as ptxas 13.0 does on a few kernels.
+func crashed(err error) bool {
+	exit, ok := errors.AsType[*exec.ExitError](err)
+	return ok && exit.ExitCode() == 128+int(syscall.SIGSEGV)
 }
 
 // nvccFor prefers CUDA 13 for sm_90 too, since for that chip ptxas 12.6 crashes on about one kernel in twelve.

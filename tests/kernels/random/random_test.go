@@ -70,6 +70,10 @@ func checkBatch(t *testing.T, gpu *harness.GPU, b batch) {
 	results, err := b.onHost(t.Context())
 	gpu.Check(err)
 	image, ptx, err := b.cubin(t.Context(), gpu.SM, strings.Fields(*nvccOptions))
+	if crashed(err) {
+		t.Logf("compiling again with no optimisation, after %v", err)
+		image, ptx, err = b.cubin(t.Context(), gpu.SM, append(strings.Fields(*nvccOptions), "-Xptxas", "-O0"))
+	}
 	gpu.Check(err)
 	gpu.Load(image)
 	wrongCode := miscompiled(string(ptx))
