@@ -155,6 +155,8 @@ func TestAServerThatHasBeenAnsweringGetsOneGrace(t *testing.T) {
 	if took := timed(func() { makeLate(t, c) }); took < 250*time.Millisecond {
 		t.Errorf("a request past its deadline was given up after %v", took)
 	}
+	// The grace runs from when that request was sent, which on a busy machine is well after its call began.
+	time.Sleep(time.Until(c.backlog.oldest(me, time.Now()).Add(grace)))
 	for range 100 { // With a grace each, these would take 25 s.
 		makeLate(t, c)
 	}
